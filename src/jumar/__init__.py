@@ -1,0 +1,1 @@
+"""From bare Ascend NPU hosts to a trained, quantized, evaluated and served model."""

@@ -1,0 +1,1 @@
+"""Recipes say what, sites say where, stacks say with what."""
