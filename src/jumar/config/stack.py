@@ -61,6 +61,8 @@ class Source(Section):
     """Build and install a wheel, put the folder on the Python path, or only supply patches and overlays."""
     build_variables: Variables = {}
     """Environment variables for the wheel's build."""
+    build_command: list[str] = []
+    """Run in the source's folder in place of the standard build. Every wheel it leaves in `output/` is installed."""
 
     @model_validator(mode="after")
     def _has_one_pin(self) -> Self:
@@ -96,13 +98,17 @@ class Stack(Section):
     image_packages: bool = False
     """In a container, build on the image's own Python packages."""
     packages: list[str] = []
-    """What `jumar lock` resolves: all that the sources need to build and run, without the sources themselves."""
+    """What `jumar lock` resolves. A release named like a source brings its requirements, and is itself not locked."""
+    released_before: Annotated[str, StringConstraints(pattern=r"^\d{4}-\d\d-\d\d$")] | None = None
+    """`jumar lock` passes over later releases, which the pinned sources were never run with."""
     package_overrides: list[str] = []
     """Pins that `jumar lock` holds to even where a package asks for another version."""
     uninstall: list[str] = []
     """Packages to leave out of the lock and out of the environment."""
     lock: InnerPath
-    """The file in `envs/` with every package's exact version. Nothing else is installed from an index."""
+    """The file in `envs/` with every package's exact version."""
+    vendor_packages: list[Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*==[\w.+!-]+$")]] = []
+    """Wheels that PyPI lacks, from the site's `extra_indexes`. Installed after the lock: they may replace its files."""
     sources: dict[Name, Source] = {}
     """Installed in this order after the lock, without their dependencies."""
     variables: Variables = {}

@@ -1,0 +1,53 @@
+description: verl 0.8 with vLLM 0.18 and FSDP
+accelerator: npu
+python: ">=3.10,<3.12"
+requires:
+  cann: "==9.0.*"
+  driver: ">=26.0.rc1"
+  libraries: [libnuma.so.1]
+  programs: [gcc, g++, make]
+image: quay.io/ascend/cann:9.0.0-a3-ubuntu22.04-py3.11
+
+lock: ascend-vllm018.lock
+released_before: "2026-06-15"
+packages:
+  - verl==0.8.0
+  - vllm==0.18.0
+  - vllm-ascend==0.18.0
+  - setuptools>=77.0.3,<80
+  - triton==3.5.0  # triton-ascend 3.2.1 writes its backend into this package
+  - mathruler
+  - qwen-vl-utils
+package_overrides:
+  - torch==2.9.0
+  - torch-npu==2.9.0.post2
+  - torchvision==0.24.0
+  - torchaudio==2.9.0
+  - transformers==5.3.0
+  - opencv-python-headless==4.11.0.86  # later ones need numpy 2, which vllm-ascend refuses
+uninstall: [arctic-inference]  # only for suffix decoding, and its build fetches a CUDA torch
+vendor_packages: [triton-ascend==3.2.1]
+
+sources:
+  vllm:
+    git: https://github.com/vllm-project/vllm.git
+    ref: v0.18.0
+    build_variables: {VLLM_TARGET_DEVICE: empty, SETUPTOOLS_SCM_PRETEND_VERSION: 0.18.0}
+  vllm-ascend:
+    git: https://github.com/vllm-project/vllm-ascend.git
+    ref: v0.18.0
+    recursive: true
+    build_variables: {COMPILE_CUSTOM_KERNELS: "1", SETUPTOOLS_SCM_PRETEND_VERSION: 0.18.0}
+  verl:
+    git: https://github.com/verl-project/verl.git
+    ref: v0.8.0
+    recursive: true
+
+variables:
+  VLLM_VERSION: 0.18.0
+open_files: 32768
+imports: [torch, torch_npu, ray, vllm, vllm_ascend, verl.trainer.main_ppo]
+verl: "0.8.0"
+overrides:
+  trainer.device: npu
+server: vllm
