@@ -1,0 +1,156 @@
+"""A Hugging Face model folder, checked as far as its headers allow before any work starts."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jumar.errors import fault
+from jumar.quant.shard import FETCH_AGAIN, Tensor, read_header, require_content
+
+CONFIG = "config.json"
+DESCRIPTION = "quant_model_description.json"
+FP8 = "F8_E4M3"
+
+_INDEX = "model.safetensors.index.json"
+_SCALE = "_scale_inv"
+_SCALE_DTYPES = ("F32", "BF16", "F8_E8M0")
+_COMPANION = re.compile(r"[^.].*\.(json|py|txt|jinja|model|tiktoken)|(LICEN[CS]E|NOTICE).*")
+_ABOUT_THE_SOURCE = re.compile(r"config\.json|manifest\.json|.*\.index\.json")
+_USE_FLOAT = "Start from the BF16, FP16, F32 or block FP8 model."
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    config: dict[str, Any]
+    tensors: dict[str, Tensor]  # in stored order, without the FP8 scales
+    block_scales: dict[str, Tensor]  # by the name of their FP8 tensor
+    block: tuple[int, int]
+    companions: dict[str, Path]  # tokenizer, chat templates, model code and licence, by relative name
+
+
+def read_checkpoint(folder: Path) -> Checkpoint:
+    if not folder.is_dir():
+        raise fault(folder, "There is no such folder.", f"Give the folder that holds the model's {CONFIG}.")
+    if (folder / DESCRIPTION).exists():
+        raise fault(folder / DESCRIPTION, "This model is already quantized.", _USE_FLOAT)
+    config = _read_object(folder / CONFIG)
+    block = _block_size(folder / CONFIG, config)
+    tensors = _read_tensors(folder)
+    scales = {name.removesuffix(_SCALE): tensors.pop(name) for name in list(tensors) if name.endswith(_SCALE)}
+    for name, scale in scales.items():
+        if name not in tensors or tensors[name].dtype != FP8:
+            raise scale.fault(f"This scale has no {FP8} tensor {name}.", FETCH_AGAIN)
+    for tensor in tensors.values():
+        if tensor.dtype.startswith("F8"):
+            _check_fp8(tensor, scales.get(tensor.name), block)
+        elif tensor.name.endswith((".weight_scale", ".deq_scale", ".qweight", ".weight_packed")):
+            raise tensor.fault("This model is already quantized.", _USE_FLOAT)
+    return Checkpoint(folder, config, tensors, scales, block or (1, 1), _companions(folder))
+
+
+def _read_object(path: Path) -> dict[str, Any]:
+    require_content(path)
+    try:
+        value = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise fault(path, f"This is not valid JSON: {error}.", FETCH_AGAIN) from None
+    if not isinstance(value, dict):
+        raise fault(path, "This is not a JSON object.", FETCH_AGAIN)
+    return value
+
+
+def _block_size(path: Path, config: dict[str, Any]) -> tuple[int, int] | None:
+    match settings := config.get("quantization_config") or None:
+        case None:
+            return None
+        case {"quant_method": "fp8", "weight_block_size": [int(rows), int(columns)]} if min(rows, columns) > 0:
+            return rows, columns
+        case {"quant_method": "fp8"}:
+            raise fault(path, "quantization_config has no weight_block_size of two positive numbers.", _USE_FLOAT)
+    method = settings.get("quant_method", "unnamed") if isinstance(settings, dict) else settings
+    raise fault(path, f"This model is already quantized ({method}).", _USE_FLOAT)
+
+
+def _read_tensors(folder: Path) -> dict[str, Tensor]:
+    # consolidated.safetensors is a second copy of the weights, under the names that Mistral's own code uses.
+    files = {path.name for path in folder.glob("*.safetensors") if not path.name.startswith((".", "consolidated"))}
+    index = _read_index(folder / _INDEX, files)
+    if not files:
+        raise fault(folder, "There is no *.safetensors file here.", "Save the model in the safetensors format.")
+    tensors: dict[str, Tensor] = {}
+    for file in sorted(files):
+        for tensor in read_header(folder / file):
+            if tensor.name in tensors:
+                raise tensor.fault(f"{tensors[tensor.name].path.name} holds this tensor too.", "Remove the stale file.")
+            if index is not None and index.get(tensor.name) != file:
+                claim = f"puts it in {index[tensor.name]}" if tensor.name in index else "does not list it"
+                raise tensor.fault(f"The file holds this tensor, but {_INDEX} {claim}.", FETCH_AGAIN)
+            tensors[tensor.name] = tensor
+    if index is None:
+        _check_numbering(folder, files)
+    elif absent := index.keys() - tensors.keys():
+        name = min(absent)
+        raise fault(f"{folder / index[name]}  {name}", f"{_INDEX} puts this tensor here, but it is not.", FETCH_AGAIN)
+    if not tensors:
+        raise fault(folder / min(files), "The file holds no tensor.", FETCH_AGAIN)
+    return tensors
+
+
+def _read_index(path: Path, files: set[str]) -> dict[str, str] | None:
+    if not path.exists() and not path.is_symlink():
+        return None
+    index = _read_object(path).get("weight_map")
+    if not isinstance(index, dict):
+        raise fault(path, "The index has no weight_map.", FETCH_AGAIN)
+    for name, file in index.items():
+        if not isinstance(file, str) or "/" in file:
+            raise fault(f"{path}  {name}", f"The index points to {file}, outside the model's folder.", FETCH_AGAIN)
+        if file not in files:
+            raise fault(f"{path}  {name}", f"The index points to {file}, which is missing.", FETCH_AGAIN)
+    return index
+
+
+def _check_numbering(folder: Path, files: set[str]) -> None:
+    """Without an index, only the names tell that a shard is missing."""
+    for file in sorted(files):
+        if parts := re.fullmatch(r"(.*-)(\d+)(-of-(\d+)\.safetensors)", file):
+            stem, number, tail, count = parts.groups()
+            for neighbour in (int(number) - 1, int(number) + 1):
+                name = f"{stem}{neighbour:0{len(number)}}{tail}"
+                if 1 <= neighbour <= int(count) and name not in files:
+                    raise fault(folder / name, "This shard is missing.", FETCH_AGAIN)
+
+
+def _check_fp8(tensor: Tensor, scale: Tensor | None, block: tuple[int, int] | None) -> None:
+    if tensor.dtype != FP8 or len(tensor.shape) < 2:
+        raise tensor.fault(f"{tensor.dtype} {list(tensor.shape)} is not block FP8, which holds {FP8} matrices.")
+    if scale is None:
+        raise tensor.fault(f"Its scale, {tensor.name}{_SCALE}, is missing.", FETCH_AGAIN)
+    if block is None:
+        raise tensor.fault(
+            f"This tensor is FP8, but {CONFIG} has no quantization_config to give the block size.",
+            f"Restore the model's own {CONFIG}.",
+        )
+    if scale.dtype not in _SCALE_DTYPES:
+        raise scale.fault(f"The scale is {scale.dtype}, not one of {', '.join(_SCALE_DTYPES)}.")
+    *stack, rows, columns = tensor.shape
+    needed = [*stack, -(-rows // block[0]), -(-columns // block[1])]
+    if list(scale.shape) != needed:
+        raise scale.fault(
+            f"{list(tensor.shape)} in blocks of {list(block)} needs a scale of {needed}, not {list(scale.shape)}.",
+            f"Check weight_block_size in {CONFIG}.",
+        )
+
+
+def _companions(folder: Path) -> dict[str, Path]:
+    paths = [
+        path
+        for path in sorted([*folder.iterdir(), *folder.glob("additional_chat_templates/*")])
+        if _COMPANION.fullmatch(path.name) and not _ABOUT_THE_SOURCE.fullmatch(path.name) and not path.is_dir()
+    ]
+    for path in paths:
+        require_content(path)
+    return {path.relative_to(folder).as_posix(): path for path in paths}
