@@ -1,0 +1,3 @@
+extend: qwen3_8b_fsdp
+description: GRPO of Qwen3-8B on GSM8K, with verl 0.9, FSDP and vLLM on 8 NPUs
+stack: ascend-verl09
