@@ -1,0 +1,175 @@
+"""Run `transformers serve` on the CPU for one float or W8A8 folder, under a name of the caller's choice.
+
+python -m jumar.runtime.cpu_server MODEL_DIR --port PORT --served-model-name NAME [options of transformers serve]
+"""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+import typer
+from fastapi import HTTPException
+from safetensors import SafetensorError
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface, AutoConfig, AutoTokenizer
+from transformers.cli.serve import Serve
+from transformers.cli.serving import model_manager
+from transformers.cli.serving import utils as generation
+from transformers.utils.logging import disable_progress_bar
+
+from jumar.runtime.w8a8 import LoadError, count_int8_layers, load_model
+
+_CACHE_BYTES = 1 << 30  # left alone, transformers sizes the cache to most of the machine's memory
+_MOST_CACHED_TOKENS = 1 << 15
+_BLOCK_TOKENS = 16  # small, so that requests share even a short system prompt
+_BATCH_TOKENS = 512
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("folder", type=Path, metavar="MODEL_DIR")
+    parser.add_argument("--served-model-name", required=True)
+    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument("--trust-remote-code", action="store_true")
+    parser.add_argument("--dtype", choices=["bfloat16", "float16", "float32"], default=_fastest_dtype())
+    arguments, further = parser.parse_known_args()
+    folder, name = arguments.folder.resolve(), arguments.served_model_name
+    if not (folder / "config.json").is_file():
+        sys.exit(f"{folder}\n  This is not a model folder: it has no config.json.")
+
+    disable_progress_bar()
+    AttentionInterface.register("paged|sdpa", _attend_per_request)
+    # Serve takes no collaborators; it looks these two up in their modules as it starts.
+    model_manager.ModelManager = _models_from(folder, name)
+    generation.CBGenerateManager = _CheckedBatches
+
+    options = ["--host", arguments.host, "--device", "cpu", "--dtype", arguments.dtype]
+    options += ["--trust-remote-code"] if arguments.trust_remote_code else []
+    # Not through transformers' own entry point, which asks PyPI for a newer version first.
+    command = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    command.command()(Serve)
+    try:
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=arguments.trust_remote_code)
+        command([*options, *_batching_options(config, getattr(torch, arguments.dtype)), *further, "--", name])
+    except (LoadError, OSError, SafetensorError, ValueError) as error:
+        sys.exit(f"{folder}\n  {error}")
+
+
+def _fastest_dtype() -> str:
+    """Emulated BF16 is several times slower than float32; native BF16 is several times faster."""
+    capabilities = torch.cpu.get_capabilities()
+    return "bfloat16" if any(map(capabilities.get, ("avx512_bf16", "amx_bf16", "bf16"))) else "float32"
+
+
+def _batching_options(config: Any, dtype: torch.dtype) -> list[str]:
+    if getattr(config, "kv_lora_rank", None):
+        return []  # the paged cache cannot hold latent attention, whose keys are wider than its values
+    heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+    width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    token_bytes = 2 * config.num_hidden_layers * heads * width * dtype.itemsize
+    blocks = min(_CACHE_BYTES // token_bytes, _MOST_CACHED_TOKENS) // _BLOCK_TOKENS
+    return [
+        "--continuous-batching",
+        f"--cb-block-size={_BLOCK_TOKENS}",
+        f"--cb-num-blocks={blocks}",
+        f"--cb-max-batch-tokens={_BATCH_TOKENS}",
+    ]
+
+
+def _models_from(folder: Path, name: str) -> type:
+    class OneFolder(model_manager.ModelManager):
+        """Serves `folder` alone, whatever a request names and whatever the hub's cache holds."""
+
+        @staticmethod
+        def process_model_name(requested: str) -> str:
+            if requested != name:
+                raise HTTPException(404, f"This server holds only `{name}`.")
+            return name
+
+        @staticmethod
+        def get_gen_models() -> list[dict[str, Any]]:
+            return [{"id": name, "object": "model", "created": 0, "owned_by": "jumar"}]
+
+        def _load_processor(self, _: str) -> Any:
+            return AutoTokenizer.from_pretrained(folder, trust_remote_code=self.trust_remote_code)
+
+        def _load_model(self, *_: Any, **__: Any) -> Any:
+            model = load_model(
+                folder,
+                trust_remote_code=self.trust_remote_code,
+                dtype=self.dtype,
+                attn_implementation=self.attn_implementation,
+            )
+            print(f"Loaded {name}: {count_int8_layers(model)} int8 layers, the rest in {self.dtype}", flush=True)
+            return model
+
+    return OneFolder
+
+
+class _CheckedBatches(generation.CBGenerateManager):
+    """Refuses the requests that continuous batching would answer wrongly without a word, or die of."""
+
+    _sampling: tuple[Any, ...] | None = None
+
+    def generate_streaming(self, model: Any, processor: Any, inputs: Any, settings: Any, **rest: Any) -> Any:
+        self._check_length(inputs, settings)
+        return super().generate_streaming(model, processor, inputs, settings, **rest)
+
+    def generate_non_streaming(self, model: Any, processor: Any, inputs: Any, settings: Any, **rest: Any) -> Any:
+        self._check_length(inputs, settings)
+        return super().generate_non_streaming(model, processor, inputs, settings, **rest)
+
+    def init_cb(self, model: Any, settings: Any) -> None:
+        fix = "Start the server with --no-continuous-batching."
+        if settings.stop_strings or settings.sequence_bias:
+            raise HTTPException(400, f"Continuous batching supports neither `stop` nor `logit_bias`. {fix}")
+        sampling = (settings.temperature, settings.top_p) if settings.do_sample else ()
+        if self._sampling not in (None, sampling):
+            raise HTTPException(400, f"Continuous batching keeps the first request's temperature and top_p. {fix}")
+        self._sampling = sampling
+        super().init_cb(model, settings)
+
+    def _check_length(self, inputs: Any, settings: Any) -> None:
+        needed = len(inputs["input_ids"]) + settings.max_new_tokens
+        room = (self._cb_config.num_blocks - 1) * self._cb_config.block_size
+        if needed > room:
+            raise HTTPException(400, f"The prompt and max_tokens make {needed} tokens, but the cache holds {room}.")
+
+
+def _attend_per_request(
+    module: torch.nn.Module,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attention_mask: torch.Tensor,
+    scaling: float | None = None,
+    **batch: Any,
+) -> tuple[torch.Tensor, None]:
+    """transformers' paged attention scores each query against every request's keys, then masks nearly all of it."""
+    key, value = batch["cache"].update(key, value, module.layer_idx, batch["read_index"], batch["write_index"])
+    key_bounds = batch["cu_seq_lens_k"]
+    if isinstance(key_bounds, dict):
+        key_bounds = key_bounds[module.config.layer_types[module.layer_idx]]
+    key, value = key.transpose(0, 1)[None], value.transpose(0, 1)[None]
+    spans = (itertools.pairwise(bounds.tolist()) for bounds in (batch["cu_seq_lens_q"], key_bounds))
+    results = []
+    for (first, last), (start, end) in zip(*spans, strict=True):
+        own_query, own_key, own_value = query[:, :, first:last], key[:, :, start:end], value[:, :, start:end]
+        if last - first == 1:
+            # One token sees all its keys, and the heads that share them can go through as rows of one matrix.
+            rows = own_query.view(1, key.shape[1], -1, query.shape[-1])
+            result = scaled_dot_product_attention(rows, own_key, own_value, scale=scaling).reshape(own_query.shape)
+        else:
+            mask = attention_mask[..., first:last, start:end]
+            result = scaled_dot_product_attention(own_query, own_key, own_value, mask, scale=scaling, enable_gqa=True)
+        results.append(result)
+    return torch.cat(results, 2).transpose(1, 2).contiguous(), None
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+"""Load a float folder or a ModelSlim dynamic W8A8 folder into transformers, and refuse one that does not fit."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
+from transformers.quantizers import HfQuantizer, register_quantization_config, register_quantizer
+from transformers.utils.quantization_config import QuantizationConfigMixin
+
+from jumar.runtime.w8a8_layers import Int8Linear, SeparateExperts
+
+_METHOD = "modelslim_w8a8"
+_DESCRIPTION = "quant_model_description.json"
+
+
+class LoadError(Exception):
+    """The folder is at fault."""
+
+
+def load_model(folder: Path, *, trust_remote_code: bool = False, **options: Any) -> PreTrainedModel:
+    """`options` go to `from_pretrained`. The folder is only read."""
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
+    if (folder / _DESCRIPTION).exists():
+        config.quantization_config = {"quant_method": _METHOD, "layers": _int8_layers(folder / _DESCRIPTION)}
+        for index in folder.glob("quant_model_weight*.safetensors.index.json"):
+            config.transformers_weights = index.name
+    model, report = AutoModelForCausalLM.from_pretrained(
+        folder, config=config, trust_remote_code=trust_remote_code, output_loading_info=True, **options
+    )
+    # transformers only warns, and fills what is missing with random numbers.
+    _refuse(report["missing_keys"], "missing from the folder")
+    _refuse([name for name in report["unexpected_keys"] if not _is_mtp(name, config)], "not part of the model")
+    return model
+
+
+def count_int8_layers(model: nn.Module) -> int:
+    return sum(isinstance(module, Int8Linear) for module in model.modules())
+
+
+@register_quantization_config(_METHOD)
+class _Settings(QuantizationConfigMixin):
+    def __init__(self, layers: list[str], quant_method: str = _METHOD) -> None:
+        self.layers, self.quant_method = layers, quant_method
+
+
+@register_quantizer(_METHOD)
+class _Quantizer(HfQuantizer):
+    requires_calibration = True  # transformers' word for "loads only what is already quantized"
+    is_trainable = False
+
+    def is_serializable(self) -> bool:
+        return False
+
+    def _process_model_before_weight_loading(self, model: PreTrainedModel, **_: Any) -> None:
+        layers = [name for name in self.quantization_config.layers if not _is_mtp(name, model.config)]
+        with torch.device("meta"):
+            stacks = {name.rsplit(".", 2)[0] for name in layers}
+            for name, module in list(model.named_modules()):
+                if name in stacks and isinstance(getattr(module, "gate_up_proj", None), nn.Parameter):
+                    model.set_submodule(name, SeparateExperts(module))
+            linear = {name: module for name, module in model.named_modules() if isinstance(module, nn.Linear)}
+            _refuse(set(layers) - linear.keys(), "described as int8, but not a linear layer of the model")
+            for name in layers:
+                old = linear[name]
+                model.set_submodule(name, Int8Linear(old.in_features, old.out_features, old.bias is not None))
+        self._expected = _forms(model)
+
+    def _process_model_after_weight_loading(self, model: PreTrainedModel, **_: Any) -> None:
+        # transformers compares no shapes when it loads through a quantizer.
+        loaded = _forms(model)
+        _refuse([name for name in loaded if loaded[name] != self._expected[name]], "of the wrong shape or type")
+
+
+def _forms(model: nn.Module) -> dict[str, tuple[torch.Size, bool]]:
+    return {name: (tensor.shape, tensor.dtype == torch.int8) for name, tensor in model.state_dict().items()}
+
+
+def _int8_layers(path: Path) -> list[str]:
+    kinds = {name: kind for name, kind in json.loads(path.read_bytes()).items() if name.endswith(".weight")}
+    _refuse([name for name, kind in kinds.items() if kind not in ("FLOAT", "W8A8_DYNAMIC")], "not dynamic W8A8")
+    return [name.removesuffix(".weight") for name, kind in kinds.items() if kind != "FLOAT"]
+
+
+def _is_mtp(name: str, config: Any) -> bool:
+    """The multi-token prediction layers follow the model's own, and only speculative decoding reads them."""
+    layer = re.match(r"model\.layers\.(\d+)\.", name)
+    extra = getattr(config, "num_nextn_predict_layers", 0) or getattr(config, "num_mtp_layers", 0)
+    return layer is not None and 0 <= int(layer[1]) - config.num_hidden_layers < extra
+
+
+def _refuse(names: Collection[str], flaw: str) -> None:
+    if names:
+        more = f", and {len(names) - 5} more" if len(names) > 5 else ""
+        raise LoadError(f"These tensors are {flaw}: {', '.join(sorted(names)[:5])}{more}.")
