@@ -17,6 +17,13 @@ packages:
   - setuptools>=77.0.3,<80
   - mathruler
   - qwen-vl-utils
+  - absl-py  # this and the next two: CANN's operator compiler
+  - ml-dtypes
+  - tornado
+  - gpytorch  # this and the next three: MindSpeed
+  - pwlf
+  - scikit-learn
+  - sqlalchemy
 package_overrides:
   - torch==2.8.0
   - torchvision==0.23.0
@@ -39,7 +46,10 @@ sources:
     ref: 72506c98349d6bcd32b4e33eec7b5513453c1502  # v0.13.0
     patches:
       - {source: mindspeed-rl, path: verl_npu/verl_npu/patch/vllm/72506c98349/common.patch}
-    build_variables: {VLLM_TARGET_DEVICE: empty, SETUPTOOLS_SCM_PRETEND_VERSION: 0.13.0}
+    build_variables:
+      VLLM_TARGET_DEVICE: empty
+      SETUPTOOLS_SCM_PRETEND_VERSION: 0.13.0
+      TORCH_DEVICE_BACKEND_AUTOLOAD: "0"  # the build imports torch, which would load the NPU driver
   vllm-ascend:
     git: https://github.com/vllm-project/vllm-ascend.git
     ref: 0f812dcc58514

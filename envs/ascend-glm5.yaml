@@ -12,6 +12,13 @@ packages:
   - grpcio-tools==1.78.0  # vLLM's build compiles its gRPC interface
   - mathruler
   - qwen-vl-utils
+  - absl-py  # this and the next two: CANN's operator compiler
+  - ml-dtypes
+  - tornado
+  - gpytorch  # this and the next three: MindSpeed
+  - pwlf
+  - scikit-learn
+  - sqlalchemy
 package_overrides:
   - torch==2.9.0
   - torchvision==0.24.0
@@ -25,15 +32,15 @@ sources:
   mindspeed-rl:
     ref: refs/merge-requests/926/head
   transformers:
-    ref: 276f140  # v5.4.0
+    ref: 276f1402020831d949c2e1a80574a5603995de23  # v5.4.0
     patches: []
   vllm:
     ref: b31e9326a7d9394aab8c767f8ebe225c65594b60  # v0.17.0
     patches: []
     build_variables: {SETUPTOOLS_SCM_PRETEND_VERSION: 0.17.0}
   vllm-ascend:
-    ref: e20f0b1a0d2f  # v0.17.0rc1
-    fetch: v0.17.0rc1
+    ref: e20f0b1a0d2fdb1d86a15d55d70fe60a7a1b5a45  # v0.17.0rc1
+    fetch: null
     patches:
       - path: ascend-glm5/vllm-ascend/keep-kv-b-proj.patch
     build_variables: {SETUPTOOLS_SCM_PRETEND_VERSION: 0.17.0rc1}

@@ -14,8 +14,12 @@ released_before: "2025-09-05"
 packages:
   - vllm==0.9.2
   - vllm-ascend==0.9.2rc1
+  - msmodelslim==8.2.1
   - pybase64==1.4.1
   - setuptools>=77.0.3,<80
+  - absl-py  # this and the next two: CANN's operator compiler
+  - ml-dtypes
+  - tornado
 package_overrides:
   - torch==2.5.1
   - torch-npu==2.5.1.post1
@@ -29,13 +33,18 @@ sources:
     install: none
   vllm:
     pypi: vllm==0.9.2
-    build_variables: {VLLM_TARGET_DEVICE: empty, SETUPTOOLS_SCM_PRETEND_VERSION: 0.9.2}
+    build_variables:
+      VLLM_TARGET_DEVICE: empty
+      SETUPTOOLS_SCM_PRETEND_VERSION: 0.9.2
+      TORCH_DEVICE_BACKEND_AUTOLOAD: "0"  # the build imports torch, which would load the NPU driver
   vllm-ascend:
     git: https://github.com/vllm-project/vllm-ascend.git
     ref: v0.9.2rc1
     overlays:
       - {source: openpangu, path: inference/vllm_ascend, to: vllm_ascend}
     build_variables: {COMPILE_CUSTOM_KERNELS: "1", SETUPTOOLS_SCM_PRETEND_VERSION: 0.9.2rc1}
+  msmodelslim:
+    pypi: msmodelslim==8.2.1
 
 variables:
   VLLM_VERSION: 0.9.2

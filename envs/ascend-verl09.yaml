@@ -6,29 +6,38 @@ released_before: "2026-09-01"
 packages:
   - verl==0.9.0
   - vllm==0.23.0
-  - vllm-ascend==0.23.0
+  - vllm-ascend==0.23.0rc1
   - setuptools>=77.0.3,<80
   - setuptools-rust>=1.9.0
-  - triton==3.5.0
+  - triton
   - TransferQueue
   - mathruler
   - qwen-vl-utils
+  - mbridge
+  - absl-py  # this and the next two: CANN's operator compiler
+  - ml-dtypes
+  - tornado
+  - gpytorch  # this and the next three: MindSpeed
+  - pwlf
+  - scikit-learn
+  - sqlalchemy
 package_overrides:
   - torch==2.10.0
   - torch-npu==2.10.0.post2
   - torchvision==0.25.0
   - torchaudio==2.10.0
   - transformers==5.10.4
+  - triton==3.5.0  # the one that triton-ascend 3.2.1 extends
 
 sources:
   vllm:
-    ref: v0.23.0
+    ref: 0fc695fc6d1d82e9a5ac6835ac8e4e1c83703665  # v0.23.0
     build_variables: {SETUPTOOLS_SCM_PRETEND_VERSION: 0.23.0}
   vllm-ascend:
-    ref: v0.23.0
-    build_variables: {SETUPTOOLS_SCM_PRETEND_VERSION: 0.23.0}
+    ref: f4a08bddd0cc65a0bd8c3d377b158ae5ca7527db  # v0.23.0rc1; the final release moved on to CANN 9.1
+    build_variables: {SETUPTOOLS_SCM_PRETEND_VERSION: 0.23.0rc1}
   verl:
-    ref: v0.9.0
+    ref: 483b8a009ba3a97563edee3a19887e4862b8094a  # v0.9.0
 
 variables:
   VLLM_VERSION: 0.23.0

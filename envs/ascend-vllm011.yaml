@@ -17,6 +17,13 @@ packages:
   - transformers==4.56.0
   - mbridge
   - setuptools>=77.0.3,<80
+  - absl-py  # this and the next two: CANN's operator compiler
+  - ml-dtypes
+  - tornado
+  - gpytorch  # this and the next three: MindSpeed
+  - pwlf
+  - scikit-learn
+  - sqlalchemy
 package_overrides:
   - torch==2.7.1
   - torchvision==0.22.1
@@ -26,21 +33,24 @@ sources:
   vllm:
     git: https://github.com/vllm-project/vllm.git
     ref: b8b302cde434df8c9289a2b465406b47ebab1c2d  # v0.11.0
-    build_variables: {VLLM_TARGET_DEVICE: empty, SETUPTOOLS_SCM_PRETEND_VERSION: 0.11.0}
+    build_variables:
+      VLLM_TARGET_DEVICE: empty
+      SETUPTOOLS_SCM_PRETEND_VERSION: 0.11.0
+      TORCH_DEVICE_BACKEND_AUTOLOAD: "0"  # the build imports torch, which would load the NPU driver
   vllm-ascend:
     git: https://github.com/vllm-project/vllm-ascend.git
     ref: c5fe179cef7f91096c5090bdd3de846cab92b736  # v0.11.0rc1
     build_variables: {COMPILE_CUSTOM_KERNELS: "1", SETUPTOOLS_SCM_PRETEND_VERSION: 0.11.0rc1}
   transformers:
     git: https://github.com/huggingface/transformers.git
-    ref: e7d351cebad5f6dcdd169b0c034fdee0a000e6a9
+    ref: e7d351cebad5f6dcdd169b0c034fdee0a000e6a9  # v4.56.0
   mindspeed:
     git: https://gitcode.com/Ascend/MindSpeed.git
     ref: 2cb32f6d67e8fc0cb84f50ad09d57965e2113d85
     install: path  # it compiles its operators from the source tree at first use
   megatron:
     git: https://github.com/NVIDIA/Megatron-LM.git
-    ref: core_v0.12.1
+    ref: a845aa7e12b3a117e24c2352b9e3e60bad2e3a17  # core_v0.12.1
   verl:
     git: https://github.com/verl-project/verl.git
     ref: ddd86f527a4af75095e4677b02b5aa272913a088  # v0.6.0

@@ -14,6 +14,13 @@ packages:
   - setuptools>=77.0.3,<80
   - mathruler
   - qwen-vl-utils
+  - absl-py  # this and the next two: CANN's operator compiler
+  - ml-dtypes
+  - tornado
+  - gpytorch  # this and the next three: MindSpeed
+  - pwlf
+  - scikit-learn
+  - sqlalchemy
 package_overrides:
   - torch==2.8.0
   - torch-npu==2.8.0
@@ -29,11 +36,15 @@ sources:
     ref: releases/v0.13.0
     build_variables: {SETUPTOOLS_SCM_PRETEND_VERSION: 0.13.0}
   verl:
-    ref: v0.7.1
+    ref: bec9ef74768dd201881cd4e54cd0385e87caae27  # v0.7.1
   megatron:
-    ref: core_v0.12.1
+    ref: a845aa7e12b3a117e24c2352b9e3e60bad2e3a17  # core_v0.12.1
   mindspeed:
     ref: 2.3.0_core_r0.12.1
+  mbridge:
+    pypi: mbridge==0.15.1
+    patches:
+      - path: ascend-vllm013/mbridge/load-on-npu.patch
 
 variables:
   VLLM_VERSION: 0.13.0

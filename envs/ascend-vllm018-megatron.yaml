@@ -1,6 +1,24 @@
 extend: ascend-vllm018
 description: verl 0.8 with vLLM 0.18, Megatron 0.16 and MindSpeed
 
+lock: ascend-vllm018-megatron.lock
+packages:
+  - verl==0.8.0
+  - vllm==0.18.0
+  - vllm-ascend==0.18.0
+  - setuptools>=77.0.3,<80
+  - triton==3.5.0
+  - mathruler
+  - qwen-vl-utils
+  - mbridge
+  - absl-py  # this and the next two: CANN's operator compiler
+  - ml-dtypes
+  - tornado
+  - gpytorch  # this and the next three: MindSpeed
+  - pwlf
+  - scikit-learn
+  - sqlalchemy
+
 sources:
   megatron:
     git: https://github.com/NVIDIA/Megatron-LM.git
@@ -10,7 +28,5 @@ sources:
     git: https://gitcode.com/Ascend/MindSpeed.git
     ref: core_r0.16.0
     install: path  # it compiles its operators from the source tree at first use
-  mbridge:
-    pypi: mbridge==0.15.1
 
 imports: [torch, torch_npu, ray, vllm, vllm_ascend, mindspeed.megatron_adaptor, megatron.core, mbridge, verl.trainer.main_ppo]

@@ -18,6 +18,9 @@ packages:
   - triton==3.5.0  # triton-ascend 3.2.1 writes its backend into this package
   - mathruler
   - qwen-vl-utils
+  - absl-py  # this and the next two: CANN's operator compiler
+  - ml-dtypes
+  - tornado
 package_overrides:
   - torch==2.9.0
   - torch-npu==2.9.0.post2
@@ -31,16 +34,19 @@ vendor_packages: [triton-ascend==3.2.1]
 sources:
   vllm:
     git: https://github.com/vllm-project/vllm.git
-    ref: v0.18.0
-    build_variables: {VLLM_TARGET_DEVICE: empty, SETUPTOOLS_SCM_PRETEND_VERSION: 0.18.0}
+    ref: bcf2be96120005e9aea171927f85055a6a5c0cf6  # v0.18.0
+    build_variables:
+      VLLM_TARGET_DEVICE: empty
+      SETUPTOOLS_SCM_PRETEND_VERSION: 0.18.0
+      TORCH_DEVICE_BACKEND_AUTOLOAD: "0"  # the build imports torch, which would load the NPU driver
   vllm-ascend:
     git: https://github.com/vllm-project/vllm-ascend.git
-    ref: v0.18.0
+    ref: e18643f8a4d5bd9990727654318ad069ea0b56e2  # v0.18.0
     recursive: true
     build_variables: {COMPILE_CUSTOM_KERNELS: "1", SETUPTOOLS_SCM_PRETEND_VERSION: 0.18.0}
   verl:
     git: https://github.com/verl-project/verl.git
-    ref: v0.8.0
+    ref: 7aed6b230776f963fa09509c10d9c3a767d1102c  # v0.8.0
     recursive: true
 
 variables:
