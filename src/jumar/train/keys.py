@@ -26,12 +26,13 @@ def check_overrides(overrides: dict[str, Any], keys_file: Path) -> Iterator[tupl
             if isinstance(value, str) and "${" not in value and value.removesuffix(".yaml") not in choices.split(","):
                 yield written, f"{verl} has no `{value}` to choose here.", suggest(value, choices.split(","))
         elif key in types:
-            if types[key] in _EXPECTED and isinstance(value, str) and not _NOT_TEXT.fullmatch(value):
+            is_text = isinstance(value, str) and not _NOT_TEXT.fullmatch(value)
+            if is_text and types[key] in _EXPECTED and not written.startswith("~"):
                 quoted = re.fullmatch(_QUOTED_VALUE[types[key]], value, re.IGNORECASE)
                 fix = "Write it without quotes or leading zeros." if quoted else ""
                 yield written, f"Wrong type: {verl} expects {_EXPECTED[types[key]]}, not the text `{value[:80]}`.", fix
         elif not written.startswith("+") and not _exists_unlisted(key, types, added):
-            yield written, f"Unknown key: {verl} has no such setting.", _fix(key, types)
+            yield written, f"Unknown key: {verl} has no such setting.", _fix(written, types)
 
 
 def _exists_unlisted(key: str, types: dict[str, str], added: list[str]) -> bool:
@@ -43,10 +44,12 @@ def _exists_unlisted(key: str, types: dict[str, str], added: list[str]) -> bool:
     return any(f"{key}.".startswith(f"{other}.") or other.startswith(f"{key}.") for other in added)
 
 
-def _fix(key: str, types: dict[str, str]) -> str:
-    add = f"To add a key that verl's files do not list, write `+{key}`."
-    nearest = _nearest(key[:200], [known.removesuffix("/") for known in types])
-    return f"Did you mean `{nearest}`?\n{add}" if nearest else add
+def _fix(written: str, types: dict[str, str]) -> str:
+    nearest = _nearest(written.lstrip("~")[:200], [known.removesuffix("/") for known in types])
+    lines = [f"Did you mean `{nearest}`?"] if nearest else []
+    if not written.startswith("~"):
+        lines.append(f"To add a key that verl's files do not list, write `+{written}`.")
+    return "\n".join(lines)
 
 
 def _nearest(key: str, known: list[str]) -> str | None:
