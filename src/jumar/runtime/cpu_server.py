@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 import typer
-from fastapi import HTTPException
+from fastapi import HTTPException  # type: ignore[import-not-found, unused-ignore]
 from safetensors import SafetensorError
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AutoConfig, AutoTokenizer

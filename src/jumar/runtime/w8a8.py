@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import safe_open
 from torch import nn
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 from transformers.quantizers import HfQuantizer, register_quantization_config, register_quantizer
@@ -28,7 +29,7 @@ def load_model(folder: Path, *, trust_remote_code: bool = False, **options: Any)
     """`options` go to `from_pretrained`. The folder is only read."""
     config = AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
     if (folder / _DESCRIPTION).exists():
-        config.quantization_config = {"quant_method": _METHOD, "layers": _int8_layers(folder / _DESCRIPTION)}
+        config.quantization_config = {"quant_method": _METHOD, "layers": _int8_layers(folder)}
         for index in folder.glob("quant_model_weight*.safetensors.index.json"):
             config.transformers_weights = index.name
     model, report = AutoModelForCausalLM.from_pretrained(
@@ -82,10 +83,16 @@ def _forms(model: nn.Module) -> dict[str, tuple[torch.Size, bool]]:
     return {name: (tensor.shape, tensor.dtype == torch.int8) for name, tensor in model.state_dict().items()}
 
 
-def _int8_layers(path: Path) -> list[str]:
-    kinds = {name: kind for name, kind in json.loads(path.read_bytes()).items() if name.endswith(".weight")}
-    _refuse([name for name, kind in kinds.items() if kind not in ("FLOAT", "W8A8_DYNAMIC")], "not dynamic W8A8")
-    return [name.removesuffix(".weight") for name, kind in kinds.items() if kind != "FLOAT"]
+def _int8_layers(folder: Path) -> list[str]:
+    description = json.loads((folder / _DESCRIPTION).read_bytes())
+    kinds = {name: kind for name, kind in description.items() if name.endswith(".weight") and kind != "FLOAT"}
+    _refuse([name for name, kind in kinds.items() if kind != "W8A8_DYNAMIC"], "not dynamic W8A8")
+    for path in folder.glob("*.safetensors"):
+        # transformers would cast a float weight to int8, which makes it all zeros.
+        with safe_open(path, "pt") as shard:
+            floats = [name for name in kinds.keys() & shard.keys() if shard.get_slice(name).get_dtype() != "I8"]
+        _refuse(floats, "of the wrong shape or type")
+    return [name.removesuffix(".weight") for name in kinds]
 
 
 def _is_mtp(name: str, config: Any) -> bool:
