@@ -12,6 +12,8 @@ lock: ascend-deepseek-v32.lock
 released_before: "2026-03-01"
 packages:
   - verl==0.7.0
+  - datasets>=3  # verl gives these two no floor, and the resolver would go back years to keep another package new
+  - wandb>=0.19
   - vllm==0.13.0
   - vllm-ascend==0.13.0
   - setuptools>=77.0.3,<80

@@ -6,6 +6,8 @@ lock: ascend-glm5.lock
 released_before: "2026-04-02"
 packages:
   - verl==0.7.1
+  - datasets>=3  # verl gives these two no floor, and the resolver would go back years to keep another package new
+  - wandb>=0.19
   - vllm==0.17.0
   - vllm-ascend==0.17.0rc1
   - setuptools>=77.0.3,<80

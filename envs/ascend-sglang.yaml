@@ -9,9 +9,11 @@ requires:
 image: quay.io/ascend/cann:8.5.0-a3-ubuntu22.04-py3.11
 
 lock: ascend-sglang.lock
-released_before: "2026-06-15"
+released_before: "2026-06-10"
 packages:
   - verl==0.8.0
+  - datasets>=3  # verl gives these two no floor, and the resolver would go back years to keep another package new
+  - wandb>=0.19
   - sglang==0.5.10
   - torch-npu==2.8.0.post2
   - triton
@@ -35,7 +37,8 @@ packages:
 package_overrides:
   - torch==2.8.0
   - torchvision==0.23.0
-  - triton==3.5.0  # triton-ascend 3.2.1 writes its backend into this package
+  - triton==3.5.0 ; platform_machine == 'aarch64'  # triton-ascend 3.2.1 writes itself over these two
+  - triton==3.2.0 ; platform_machine == 'x86_64'
 # verl's guide removes timm, and SGLang asks for the others only on CUDA.
 uninstall: [timm, apache-tvm-ffi, torchaudio, torchcodec]
 vendor_packages: [triton-ascend==3.2.1]

@@ -5,6 +5,8 @@ lock: ascend-verl09.lock
 released_before: "2026-09-01"
 packages:
   - verl==0.9.0
+  - datasets>=3  # verl gives these two no floor, and the resolver would go back years to keep another package new
+  - wandb>=0.19
   - vllm==0.23.0
   - vllm-ascend==0.23.0rc1
   - setuptools>=77.0.3,<80
@@ -27,7 +29,8 @@ package_overrides:
   - torchvision==0.25.0
   - torchaudio==2.10.0
   - transformers==5.10.4
-  - triton==3.5.0  # the one that triton-ascend 3.2.1 extends
+  - triton==3.5.0 ; platform_machine == 'aarch64'  # triton-ascend 3.2.1 writes itself over these two
+  - triton==3.2.0 ; platform_machine == 'x86_64'
 
 sources:
   vllm:

@@ -4,10 +4,12 @@ description: verl 0.8 with vLLM 0.18, Megatron 0.16 and MindSpeed
 lock: ascend-vllm018-megatron.lock
 packages:
   - verl==0.8.0
+  - datasets>=3  # verl gives these two no floor, and the resolver would go back years to keep another package new
+  - wandb>=0.19
   - vllm==0.18.0
   - vllm-ascend==0.18.0
   - setuptools>=77.0.3,<80
-  - triton==3.5.0
+  - triton
   - mathruler
   - qwen-vl-utils
   - mbridge

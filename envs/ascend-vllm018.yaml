@@ -12,10 +12,12 @@ lock: ascend-vllm018.lock
 released_before: "2026-06-15"
 packages:
   - verl==0.8.0
+  - datasets>=3  # verl gives these two no floor, and the resolver would go back years to keep another package new
+  - wandb>=0.19
   - vllm==0.18.0
   - vllm-ascend==0.18.0
   - setuptools>=77.0.3,<80
-  - triton==3.5.0  # triton-ascend 3.2.1 writes its backend into this package
+  - triton
   - mathruler
   - qwen-vl-utils
   - absl-py  # this and the next two: CANN's operator compiler
@@ -28,6 +30,8 @@ package_overrides:
   - torchaudio==2.9.0
   - transformers==5.3.0
   - opencv-python-headless==4.11.0.86  # later ones need numpy 2, which vllm-ascend refuses
+  - triton==3.5.0 ; platform_machine == 'aarch64'  # triton-ascend 3.2.1 writes itself over these two
+  - triton==3.2.0 ; platform_machine == 'x86_64'
 uninstall: [arctic-inference]  # only for suffix decoding, and its build fetches a CUDA torch
 vendor_packages: [triton-ascend==3.2.1]
 

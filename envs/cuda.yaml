@@ -6,6 +6,8 @@ lock: cuda.lock
 released_before: "2026-09-01"
 packages:
   - verl==0.9.0
+  - datasets>=3  # verl gives these two no floor, and the resolver would go back years to keep another package new
+  - wandb>=0.19
   - vllm==0.23.0
   - TransferQueue
   - setuptools>=77.0.3,<81
