@@ -1,5 +1,6 @@
 """The two conversions. Either may be killed at any moment and called again, and gives the same bytes every time."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,13 +21,13 @@ def quantize(source: Path, destination: Path, *, mtp: Mtp = "quantize", threads:
     """Write `source` as data-free dynamic W8A8 in ModelSlim's format."""
     if mtp not in get_args(Mtp):
         raise fault("mtp", f"`{mtp}` is not a way to treat the MTP layer.", suggest(mtp, get_args(Mtp)))
-    with _explaining_system_errors(destination):
+    with _explaining_system_errors(destination), _collector_paused():
         _carry_out(plan_w8a8(read_checkpoint(source), mtp), destination, _thread_count(threads))
 
 
 def dequantize(source: Path, destination: Path, *, threads: int | None = None) -> None:
     """Write the block FP8 model `source` as BF16."""
-    with _explaining_system_errors(destination):
+    with _explaining_system_errors(destination), _collector_paused():
         _carry_out(plan_bf16(read_checkpoint(source)), destination, _thread_count(threads))
 
 
@@ -55,6 +56,18 @@ def _thread_count(threads: int | None) -> int:
     if threads < 1:
         raise fault("threads", f"{threads} is not a number of threads.", "Give 1 or more.")
     return min(threads, _MOST_THREADS)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Plans hold no cycles, and walking a large one again and again would take a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager

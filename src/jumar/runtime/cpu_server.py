@@ -7,9 +7,14 @@ from __future__ import annotations
 
 import argparse
 import itertools
+import os
 import sys
 from pathlib import Path
 from typing import Any
+
+# Read as torch loads. Threads that spin between small operations starve the event loop, and on a busy machine
+# each other: answers then take four times as long.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 import torch
 import typer
