@@ -82,7 +82,7 @@ def test_every_fault_is_reported():
         {"+trainer.mine": "text", "++data.mine": 1},
         {"data.train_batch_size": None},
         {"data.train_batch_size": f"${{{ACTOR}.ppo_mini_batch_size}}"},
-        {f"{ACTOR}.clip_ratio_c": "inf"},
+        {f"{ACTOR}.clip_ratio_c": float("inf")},
         {"algorithm.rollout_correction.rollout_is_threshold": "0.5_5.0"},
         {"model_engine": "megatron", f"{ACTOR}.megatron.tensor_model_parallel_size": 2},
         {"model_engine": "veomni", f"{ACTOR}.veomni.param_offload": True},

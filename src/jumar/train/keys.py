@@ -9,8 +9,6 @@ from typing import Any
 from jumar.errors import suggest
 
 _EXPECTED = {"number": "a number", "boolean": "`true` or `false`"}
-# Interpolations get their type later, and YAML has no plain spelling of what Hydra reads as infinity.
-_NOT_TEXT = re.compile(r".*\$\{.*|[-+]?inf", re.IGNORECASE | re.DOTALL)
 _QUOTED_VALUE = {"number": r"[-+]?[0-9.]+(e[-+]?[0-9]+)?", "boolean": "true|false"}
 
 
@@ -22,11 +20,11 @@ def check_overrides(overrides: dict[str, Any], keys_file: Path) -> Iterator[tupl
     added = [written.lstrip("+") for written in overrides if written.startswith("+")]
     for written, value in overrides.items():
         key = written.lstrip("+~")
+        is_text = isinstance(value, str) and "${" not in value  # an interpolation gets its type later
         if choices := types.get(f"{key.split('@')[0]}/"):
-            if isinstance(value, str) and "${" not in value and value.removesuffix(".yaml") not in choices.split(","):
+            if is_text and value.removesuffix(".yaml") not in choices.split(","):
                 yield written, f"{verl} has no `{value}` to choose here.", suggest(value, choices.split(","))
         elif key in types:
-            is_text = isinstance(value, str) and not _NOT_TEXT.fullmatch(value)
             if is_text and types[key] in _EXPECTED and not written.startswith("~"):
                 quoted = re.fullmatch(_QUOTED_VALUE[types[key]], value, re.IGNORECASE)
                 fix = "Write it without quotes or leading zeros." if quoted else ""
