@@ -31,7 +31,9 @@ package_overrides:
   - torchvision==0.23.0
   - torchaudio==2.8.0
   - transformers==4.57.3
-uninstall: [triton-ascend, arctic-inference]
+uninstall:
+  - triton-ascend  # the vendor's guide removes it for this model
+  - arctic-inference  # only for suffix decoding, and its build fetches a CUDA torch
 
 sources:
   mindspeed-rl:

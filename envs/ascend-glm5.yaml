@@ -32,7 +32,7 @@ uninstall: [arctic-inference]
 
 sources:
   mindspeed-rl:
-    ref: refs/merge-requests/926/head
+    ref: refs/merge-requests/926/head  # the GLM-5 patches are not on master
   transformers:
     ref: 276f1402020831d949c2e1a80574a5603995de23  # v5.4.0
     patches: []

@@ -33,4 +33,14 @@ sources:
     ref: master
     install: path
 
-imports: [torch, torch_npu, ray, vllm, vllm_ascend, mindspeed_llm.tasks.megatron_adaptor_v2, megatron.training, mbridge, verl.trainer.main_ppo]
+imports:
+  - torch
+  - torch_npu
+  - ray
+  - vllm
+  - vllm_ascend
+  - mindspeed_llm.tasks.megatron_adaptor_v2
+  - megatron.training
+  - mbridge
+  - verl.workers.engine.mindspeed  # verl itself would pass over a failed import of this
+  - verl.trainer.main_ppo

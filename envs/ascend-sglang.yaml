@@ -67,7 +67,16 @@ sources:
 search_paths:
   PYTHONPATH: ["{site_packages}/deep_ep"]  # deep_ep imports its compiled half as a top-level module
 open_files: 32768
-imports: [torch, torch_npu, ray, sglang, sgl_kernel_npu, deep_ep, mindspeed.megatron_adaptor, mbridge, verl.trainer.main_ppo]
+imports:
+  - torch
+  - torch_npu
+  - ray
+  - sglang
+  - sgl_kernel_npu
+  - deep_ep
+  - mindspeed.megatron_adaptor
+  - mbridge
+  - verl.trainer.main_ppo
 verl: "0.8.0"
 overrides:
   trainer.device: npu

@@ -15,7 +15,7 @@ packages:
   - TransferQueue
   - mathruler
   - qwen-vl-utils
-  - mbridge
+  - mbridge  # verl 0.9 uses it only with `vanilla_mbridge: true`
   - absl-py  # this and the next two: CANN's operator compiler
   - ml-dtypes
   - tornado

@@ -64,7 +64,16 @@ sources:
 variables:
   VLLM_VERSION: 0.11.0
 open_files: 32768
-imports: [torch, torch_npu, ray, vllm, vllm_ascend, verl.workers.megatron_workers, mindspeed.megatron_adaptor, verl.trainer.main_ppo]
+imports:
+  - torch
+  - torch_npu
+  - ray
+  - vllm
+  - vllm_ascend
+  - verl.workers.megatron_workers
+  - mindspeed.megatron_adaptor
+  - mbridge
+  - verl.trainer.main_ppo
 verl: "0.6.0"
 overrides:
   trainer.device: npu

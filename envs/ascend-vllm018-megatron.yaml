@@ -31,4 +31,13 @@ sources:
     ref: core_r0.16.0
     install: path  # it compiles its operators from the source tree at first use
 
-imports: [torch, torch_npu, ray, vllm, vllm_ascend, mindspeed.megatron_adaptor, megatron.core, mbridge, verl.trainer.main_ppo]
+imports:
+  - torch
+  - torch_npu
+  - ray
+  - vllm
+  - vllm_ascend
+  - mindspeed.megatron_adaptor
+  - mbridge
+  - verl.workers.engine.mindspeed  # verl itself would pass over a failed import of this
+  - verl.trainer.main_ppo

@@ -122,3 +122,26 @@ def test_a_missing_architecture_is_named_and_the_lock_survives(index: Index) -> 
 def test_a_bad_stack_is_a_fault(index: Index, fields: dict[str, Any], message: str) -> None:
     with pytest.raises(JumarError, match=message):
         index.lock(**fields)
+
+
+def test_an_extra_index_supplies_packages_but_hides_none(tmp_path: Path) -> None:
+    def publish(index: str, name: str, version: str, platform: str = "any") -> None:
+        folder = tmp_path / index / name
+        folder.mkdir(parents=True, exist_ok=True)
+        Index(folder).publish(name, version, platform=platform)
+        links = [f'<a href="{wheel.name}">{wheel.name}</a>' for wheel in folder.glob("*.whl")]
+        (folder / "index.html").write_text("".join(links))
+
+    publish("main", "lib", "1")
+    publish("main", "lib", "2")
+    publish("extra", "lib", "2", platform="manylinux_2_17_x86_64")
+    publish("extra", "private", "1")
+    variables = {
+        "UV_DEFAULT_INDEX": (tmp_path / "main").as_uri(),
+        "UV_INDEX": (tmp_path / "extra").as_uri(),
+        "UV_INDEX_STRATEGY": "unsafe-best-match",
+    }
+    for name, expected in (("lib", "lib==2\n"), ("private", "private==1\n")):
+        stack = Stack(accelerator="cpu", python="==3.11.*", lock="lock", packages=[name])
+        write_lock(stack, tmp_path / "lock", UvSettings(variables, offline=False))
+        assert (tmp_path / "lock").read_text() == expected

@@ -130,7 +130,10 @@ def _resolve(stack: Stack, lock: Path, settings: UvSettings, host: Host, preferr
             *_date_limit(stack, settled=preferred),
             *settings.arguments,
         ]
-        done = subprocess.run(command, env=os.environ | settings.variables, capture_output=True, text=True)
+        for variables in _index_choices(settings):
+            done = subprocess.run(command, env=variables, capture_output=True, text=True)
+            if not done.returncode:
+                break
         if done.returncode:
             reason = re.sub(r"://[^/\s@]+@", "://", done.stderr.strip())
             fix = "Change `packages`, settle a conflict in `package_overrides`, or check pip's index settings."
@@ -139,6 +142,13 @@ def _resolve(stack: Stack, lock: Path, settings: UvSettings, host: Host, preferr
             where = f"Python {host.python} on {host.architecture}"
             raise fault(lock, f"The packages do not resolve for {where}.\n{reason}", fix)
         return _pins_for(_read_pins(Path(folder, "pins")), host)
+
+
+def _index_choices(settings: UvSettings) -> list[dict[str, str]]:
+    """The main index alone comes first: uv lets a folder of one machine's wheels hide those for other machines."""
+    everything = os.environ | settings.variables
+    main = {name: value for name, value in everything.items() if name not in {"UV_INDEX", "UV_FIND_LINKS"}}
+    return [everything] if settings.offline or main == everything else [main, everything]
 
 
 def _date_limit(stack: Stack, settled: Iterable[str]) -> list[str]:
