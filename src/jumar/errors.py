@@ -13,6 +13,21 @@ def fault(where: object, cause: str, fix: str = "") -> JumarError:
     return JumarError("\n  ".join([str(where), *lines]))
 
 
+def explained(error: JumarError | OSError) -> JumarError:
+    """A full disk or a missing permission is the user's to put right, too."""
+    if isinstance(error, JumarError):
+        return error
+    return fault(
+        error.filename or "System error",
+        f"{error.strerror or error}.",
+        "Put that right, and give the same command again.",
+    )
+
+
+def changed_since_planned(where: object) -> JumarError:
+    return fault(where, "This changed after the run was planned.", "Give the same command again.")
+
+
 def raise_all(faults: Iterable[JumarError]) -> None:
     """Report every fault at once, so that one round of edits fixes them all."""
     if messages := dict.fromkeys(map(str, faults)):

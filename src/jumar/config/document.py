@@ -28,10 +28,12 @@ class Document:
     values: dict[str, Any]
     lines: dict[Keys, str] = field(default_factory=dict)
 
+    def line(self, *keys: str | int) -> str:
+        """`file:line` of the key, or of the nearest key around it that was written."""
+        return next(self.lines[keys[:n]] for n in range(len(keys), -1, -1) if keys[:n] in self.lines)
+
     def where(self, *keys: str | int) -> str:
-        """`file:line  key`, with the line of the nearest enclosing key that was written."""
-        line = next(self.lines[keys[:n]] for n in range(len(keys), -1, -1) if keys[:n] in self.lines)
-        return f"{line}  {'.'.join(map(str, keys))}".rstrip()
+        return f"{self.line(*keys)}  {'.'.join(map(str, keys))}".rstrip()
 
 
 def read_document(path: Path, label: str) -> Document:

@@ -34,7 +34,7 @@ def flatten_overrides(document: Document, at: Keys) -> None:
             parts = [str(part) for part in inner[len(at) :]]
             prefix = max((part.removesuffix(bare(part)) for part in parts), key=len)
             dotted = ".".join(map(bare, parts))
-            line = document.where(*inner).rsplit("  ", 1)[0]
+            line = document.line(*inner)
             if dotted in lines:
                 raise fault(f"{line}  {dotted}", f"Duplicate key: it is already set at {lines[dotted]}.", "Keep one.")
             flat[prefix + dotted] = value

@@ -35,6 +35,11 @@ class Loaded(Generic[S]):
 class Project:
     root: Path
 
+    @property
+    def bundle(self) -> Path:
+        """Where a project made by `jumar bundle` keeps what would otherwise be downloaded."""
+        return self.root / "bundle"
+
     def names(self, kind: str) -> list[str]:
         return sorted(self._files(kind))
 

@@ -61,6 +61,8 @@ class Train(Section):
     """verl's own settings, passed on unchanged. A key may start with `+`, `++` or `~`."""
     variables: Variables = {}
     """Environment variables for Ray and verl, on top of the stack's."""
+    continue_from: Name | None = None
+    """An earlier run's folder in `results/store/train/`, whose last checkpoint this run starts from."""
 
 
 class Quantize(Section):

@@ -94,8 +94,6 @@ class Site(Section):
     hub: Literal["huggingface", "modelscope"] = "huggingface"
     """Where models and datasets come from."""
     mirrors: Mirrors = Mirrors()
-    bundle: str | None = None
-    """A folder made by `jumar bundle`; nothing is then fetched from a network."""
     environment: Environment = Environment()
     variables: Variables = {}
     """Environment variables for every command on the hosts. They are no part of any fingerprint."""

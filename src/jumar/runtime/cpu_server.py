@@ -6,9 +6,11 @@ python -m jumar.runtime.cpu_server MODEL_DIR --port PORT --served-model-name NAM
 from __future__ import annotations
 
 import argparse
+import hmac
 import itertools
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +20,17 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 import torch
 import typer
-from fastapi import HTTPException  # type: ignore[import-not-found, unused-ignore]
+from fastapi import HTTPException
+from fastapi.responses import JSONResponse
 from safetensors import SafetensorError
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AutoConfig, AutoTokenizer
 from transformers.cli.serve import Serve
-from transformers.cli.serving import model_manager
+from transformers.cli.serving import model_manager, server
 from transformers.cli.serving import utils as generation
 from transformers.utils.logging import disable_progress_bar
 
+from jumar.runtime.precision import fast_dtype
 from jumar.runtime.w8a8 import LoadError, count_int8_layers, load_model
 
 _CACHE_BYTES = 1 << 30  # left alone, transformers sizes the cache to most of the machine's memory
@@ -41,7 +45,9 @@ def main() -> None:
     parser.add_argument("--served-model-name", required=True)
     parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--trust-remote-code", action="store_true")
-    parser.add_argument("--dtype", choices=["bfloat16", "float16", "float32"], default=_fastest_dtype())
+    parser.add_argument(
+        "--dtype", choices=["bfloat16", "float16", "float32"], default=str(fast_dtype()).removeprefix("torch.")
+    )
     arguments, further = parser.parse_known_args()
     folder, name = arguments.folder.resolve(), arguments.served_model_name
     if not (folder / "config.json").is_file():
@@ -52,6 +58,8 @@ def main() -> None:
     # Serve takes no collaborators; it looks these two up in their modules as it starts.
     model_manager.ModelManager = _models_from(folder, name)
     generation.CBGenerateManager = _CheckedBatches
+    if key := os.environ.get("JUMAR_API_KEY"):
+        server.build_server = _requiring_key(server.build_server, key)
 
     options = ["--host", arguments.host, "--device", "cpu", "--dtype", arguments.dtype]
     options += ["--trust-remote-code"] if arguments.trust_remote_code else []
@@ -65,10 +73,18 @@ def main() -> None:
         sys.exit(f"{folder}\n  {error}")
 
 
-def _fastest_dtype() -> str:
-    """Emulated BF16 is several times slower than float32; native BF16 is several times faster."""
-    capabilities = torch.cpu.get_capabilities()
-    return "bfloat16" if any(map(capabilities.get, ("avx512_bf16", "amx_bf16", "bf16"))) else "float32"
+def _requiring_key(build_server: Callable[..., Any], key: str) -> Callable[..., Any]:
+    async def check(request: Any, call_next: Any) -> Any:
+        if hmac.compare_digest(request.headers.get("authorization", "").encode(), f"Bearer {key}".encode()):
+            return await call_next(request)
+        return JSONResponse({"error": "Unauthorized"}, status_code=401)
+
+    def build(*arguments: Any, **options: Any) -> Any:
+        app = build_server(*arguments, **options)
+        app.middleware("http")(check)
+        return app
+
+    return build
 
 
 def _batching_options(config: Any, dtype: torch.dtype) -> list[str]:

@@ -1,0 +1,3 @@
+description: This machine's processor
+kind: local
+device: cpu

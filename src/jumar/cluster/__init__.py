@@ -1,0 +1,1 @@
+"""Start commands on hosts, watch them, and take them down."""

@@ -1,0 +1,1 @@
+"""Turn a dataset into the train.parquet and test.parquet that verl reads."""

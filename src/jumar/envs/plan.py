@@ -1,0 +1,138 @@
+"""The steps that turn a stack into an environment: source, patch and env."""
+
+import platform
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from jumar.config.setup import Setup
+from jumar.config.stack import Patch, Source
+from jumar.errors import suggest
+from jumar.secrets import without_password, without_secrets
+from jumar.store.step import Step, digest, make_step
+
+SOURCE_PLACEHOLDER = re.compile(r"\{source:([^}]*)\}")
+
+
+def architecture(setup: Setup) -> str:
+    return setup.site.value.architecture or platform.machine()
+
+
+def base_image(setup: Setup) -> str | None:
+    return setup.site.value.environment.image or setup.stack.value.image
+
+
+def lock_pins(setup: Setup) -> list[str]:
+    written = f"envs/{setup.stack.value.lock}"
+    if not (path := setup.project.path(written)).is_file():
+        fix = f"Write it with `jumar lock {setup.stack.name}`."
+        raise setup.stack.fault("lock", cause=f"There is no file `{written}`.", fix=fix)
+    lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in path.read_text("utf-8-sig", "replace").splitlines())
+    return sorted(filter(None, lines))
+
+
+def patch_changes(path: Path) -> bytes:
+    """A patch without the explanation above it, whose wording is no reason to rebuild."""
+    text = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    start = re.search(rb"^(diff --git |--- \S.*\n\+\+\+ )", text, re.M)
+    text = text[start.start() :] if start else text
+    # git ends its own header lines with a bare newline, so here an editor changed every line.
+    return text.replace(b"\r\n", b"\n") if text.partition(b"\n")[0].endswith(b"\r") else text
+
+
+def plan_env(setup: Setup) -> Step:
+    stack, site = setup.stack.value, setup.site.value
+    _check_placeholders(setup)
+    trees = _Trees(setup)
+    installed = {name: source for name, source in stack.sources.items() if source.install != "none"}
+    settings = {
+        "accelerator": stack.accelerator,
+        "python": stack.python,
+        "pins": digest(lock_pins(setup)),
+        "vendor_packages": sorted(stack.vendor_packages),
+        "uninstall": sorted(stack.uninstall),
+        "sources": [
+            {"name": name, "install": source.install, "build_variables": without_secrets(source.build_variables)}
+            | ({"build_command": source.build_command} if source.build_command else {})
+            for name, source in installed.items()
+        ],
+    }
+    step = make_step("env", setup.stack.name, settings, {name: trees.patched(name) for name in installed})
+    environment = site.environment
+    placement: dict[str, Any] = {"kind": environment.kind, "architecture": architecture(setup)}
+    if stack.accelerator != "cpu":
+        placement["device"] = site.device
+    if environment.python:
+        placement["python"] = environment.python
+    if environment.kind == "container":
+        placement |= {"image": base_image(setup), "image_packages": stack.image_packages}
+    return replace(step, placement=placement, inputs={} if environment.kind == "existing" else step.inputs)
+
+
+def source_of(setup: Setup, step: Step) -> tuple[str, Source]:
+    trees = _Trees(setup)
+    return next(entry for entry in setup.stack.value.sources.items() if trees.fetched(entry[0]).key == step.key)
+
+
+def _check_placeholders(setup: Setup) -> None:
+    stack = setup.stack.value
+    on_path = [name for name, source in stack.sources.items() if source.install == "path"]
+    texts = {("variables", name): value for name, value in stack.variables.items()}
+    texts |= {("search_paths", name): " ".join(folders) for name, folders in stack.search_paths.items()}
+    for keys, text in texts.items():
+        for name in SOURCE_PLACEHOLDER.findall(text):
+            if name not in on_path:
+                cause = f"`{name}` is not a source with `install: path`."
+                raise setup.stack.fault(*keys, cause=cause, fix=suggest(name, on_path))
+
+
+class _Trees:
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._sources = setup, setup.stack.value.sources
+
+    def fetched(self, name: str) -> Step:
+        source = self._sources[name]
+        address = source.git and without_password(source.git)
+        settings = {"git": address, "ref": source.ref, "recursive": source.recursive or None, "pypi": source.pypi}
+        origin = (address or "").rstrip("/").rpartition("/")[2].removesuffix(".git") or (source.pypi or "").split("=")[
+            0
+        ]
+        return make_step("source", origin, settings)
+
+    def patched(self, name: str, waiting: tuple[str, ...] = ()) -> Step:
+        source, fetched = self._sources[name], self.fetched(name)
+        if not source.patches and not source.overlays:
+            return fetched
+        inputs = {"source": fetched}
+        for index, patch in enumerate(source.patches):
+            if patch.source:
+                inputs[f"patches:{patch.source}"] = self.fetched(self._known(patch.source, name, "patches", index))
+        for index, overlay in enumerate(source.overlays):
+            other = self._known(overlay.source, name, "overlays", index)
+            if other in (*waiting, name):
+                raise self._setup.stack.fault("sources", name, "overlays", index, cause="The overlays go in a circle.")
+            inputs[f"overlay:{other}"] = self.patched(other, (*waiting, name))
+        return make_step("patch", fetched.name, self._patch_settings(name, source), inputs)
+
+    def _patch_settings(self, name: str, source: Source) -> dict[str, Any]:
+        return {
+            "patches": [self._identity(patch, name, index) for index, patch in enumerate(source.patches)],
+            "overlays": [overlay.model_dump() for overlay in source.overlays],
+        }
+
+    def _identity(self, patch: Patch, name: str, index: int) -> dict[str, Any]:
+        if patch.source:
+            return {"source": patch.source, "path": patch.path}
+        written = f"patches/{patch.path}"
+        if not (path := self._setup.project.path(written)).is_file():
+            raise self._setup.project.missing(
+                written, self._setup.stack.document.where("sources", name, "patches", index)
+            )
+        return {"path": patch.path, "content": digest(patch_changes(path).hex())}
+
+    def _known(self, other: str, *keys: str | int) -> str:
+        if other not in self._sources:
+            cause = f"This stack has no source `{other}`."
+            raise self._setup.stack.fault("sources", *keys, "source", cause=cause, fix=suggest(other, self._sources))
+        return other

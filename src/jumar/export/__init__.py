@@ -1,0 +1,1 @@
+"""Turn the last checkpoint into a folder that transformers loads."""

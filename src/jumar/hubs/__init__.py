@@ -1,0 +1,1 @@
+"""List and download the files of a Hugging Face or ModelScope repository."""

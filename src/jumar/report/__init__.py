@@ -1,0 +1,1 @@
+"""One HTML file with the curves and scores of a recipe."""

@@ -1,0 +1,1 @@
+"""The reward function that training and evaluation share."""

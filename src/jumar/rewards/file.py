@@ -1,0 +1,80 @@
+"""A recipe's reward file: checked and fingerprinted without running it, and frozen for a job."""
+
+import ast
+from pathlib import Path
+from typing import Any
+
+from jumar.config.setup import Setup
+from jumar.errors import changed_since_planned, fault, suggest
+from jumar.store.files import replacing
+from jumar.store.job import Job
+from jumar.store.step import digest
+
+FROZEN_NAME = "reward.py"
+
+
+def _read(setup: Setup) -> tuple[bytes, ast.Module]:
+    reward = setup.recipe.value.reward
+    assert reward
+    if not (path := setup.project.path(reward.file)).is_file():
+        raise setup.project.missing(reward.file, setup.recipe.document.where("reward", "file"))
+    try:
+        return (code := path.read_bytes()), ast.parse(code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        where = f"{reward.file}:{getattr(error, 'lineno', None) or 1}"
+        raise fault(where, f"This is not valid Python: {getattr(error, 'msg', error)}.") from None
+
+
+def _meaning(node: object) -> Any:
+    """The syntax tree without layout and comments. `ast.dump` differs between Python releases."""
+    if isinstance(node, ast.Constant):
+        return repr(node.value)
+    if isinstance(node, ast.AST):
+        return [type(node).__name__, {name: _meaning(v) for name, v in ast.iter_fields(node) if v not in (None, [])}]
+    if isinstance(node, list):
+        return [_meaning(item) for item in node if not _is_docstring(item)]
+    return node
+
+
+def _is_docstring(node: object) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _names(tree: ast.Module) -> set[str]:
+    names = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            names.add(node.name)
+        elif isinstance(node, ast.alias):
+            names.add(node.asname or node.name)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names.add(node.id)
+    return names
+
+
+def reward_settings(setup: Setup) -> dict[str, Any] | None:
+    recipe = setup.recipe.value
+    if not (reward := recipe.reward):
+        if recipe.data and recipe.data.dataset == "arithmetic":
+            cause = "verl has no scorer for `arithmetic`."
+            raise setup.recipe.fault(
+                "data", "dataset", cause=cause, fix="Add `reward: {file: config/rewards/arithmetic.py}`."
+            )
+        return None
+    tree = _read(setup)[1]
+    if not {reward.function, "*"} & (names := _names(tree)):
+        cause = f"`{reward.file}` defines no `{reward.function}`."
+        raise setup.recipe.fault("reward", "function", cause=cause, fix=suggest(reward.function, names))
+    return {"code": digest(_meaning(tree)), "function": reward.function, "kwargs": reward.kwargs}
+
+
+def freeze_reward(job: Job) -> Path | None:
+    """Hosts read a copy in the result, which an edit during a long run cannot change."""
+    if not (settings := job.step.settings.get("reward")):
+        return None
+    code, tree = _read(job.setup)
+    if digest(_meaning(tree)) != settings["code"]:
+        raise changed_since_planned(job.setup.recipe.document.where("reward", "file"))
+    with replacing(job.folder / FROZEN_NAME) as draft:
+        draft.write_bytes(code)
+    return job.folder / FROZEN_NAME

@@ -1,0 +1,106 @@
+"""Be one node of a Ray cluster until stopped. With a command: wait for every device, run it, and exit with it."""
+
+import argparse
+import contextlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import ray
+
+# verl reserves 3 CPUs beside each device and a few for its helpers; with fewer, Ray waits for ever.
+_CPUS_PER_DEVICE, _CPUS_FOR_HELPERS = 3, 3
+_JOIN_SECONDS = 600
+
+
+def _parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--address", required=True, help="this host's address")
+    parser.add_argument("--head", required=True, help="the head's address and port")
+    parser.add_argument("--resource", required=True, choices=["GPU", "NPU"])
+    parser.add_argument("--devices", type=int, required=True)
+    parser.add_argument("--nodes", type=int, required=True)
+    parser.add_argument("--object-store-bytes", type=int)
+    parser.add_argument("--logs", type=Path, required=True, help="where Ray's logs are kept")
+    parser.add_argument("command", nargs="*", help="given to the head only")
+    return parser.parse_args()
+
+
+def _start_ray(options: argparse.Namespace) -> None:
+    from ray._private.node import Node
+    from ray.scripts.scripts import start
+
+    # Even with the dashboard and usage statistics off, Ray's API server asks the cloud metadata services
+    # where it runs, and no setting stops that. verl does not use this server.
+    assert hasattr(Node, "start_api_server"), "this Ray starts its API server in another way"
+    Node.start_api_server = lambda *_, **__: None
+
+    cpus = max(len(os.sched_getaffinity(0)), _CPUS_PER_DEVICE * options.devices + _CPUS_FOR_HELPERS)
+    arguments = [f"--node-ip-address={options.address}", f"--num-cpus={cpus}", "--disable-usage-stats"]
+    arguments.append(f"--temp-dir={_ray_folder()}")
+    # Ports that the system picks let two runs share a host.
+    arguments += ["--dashboard-agent-listen-port=0", "--min-worker-port=0", "--max-worker-port=0"]
+    if options.resource == "GPU":
+        arguments.append(f"--num-gpus={options.devices}")
+    else:
+        arguments += ["--num-gpus=0", f'--resources={{"NPU": {options.devices}}}']
+    if options.object_store_bytes:
+        arguments.append(f"--object-store-memory={options.object_store_bytes}")
+    if options.command:
+        port = options.head.rpartition(":")[2]
+        arguments += ["--head", f"--port={port}", "--include-dashboard=false"]
+    else:
+        _wait_for_head(options.head)
+        arguments.append(f"--address={options.head}")
+    start.main(arguments, standalone_mode=False)
+
+
+def _ray_folder() -> Path:
+    return Path(os.environ["JUMAR_SCRATCH"], "ray")
+
+
+def _wait_for_head(head: str) -> None:
+    host, _, port = head.rpartition(":")
+    deadline = time.monotonic() + _JOIN_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError), socket.create_connection((host, int(port)), timeout=5):
+            return
+        time.sleep(0.5)
+    sys.exit(f"Error: Ray's head at {head} did not answer within {_JOIN_SECONDS} s.")
+
+
+def _wait_for_devices(options: argparse.Namespace) -> None:
+    ray.init(address=options.head, log_to_driver=False)
+    wanted, deadline = options.nodes * options.devices, time.monotonic() + _JOIN_SECONDS
+    while (joined := int(ray.cluster_resources().get(options.resource, 0))) < wanted:
+        if time.monotonic() > deadline:
+            sys.exit(f"Error: only {joined} of {wanted} devices joined Ray within {_JOIN_SECONDS} s.")
+        time.sleep(0.5)
+    ray.shutdown()
+
+
+def main() -> int:
+    options = _parse()
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    code = 1
+    try:
+        _start_ray(options)
+        if not options.command:
+            threading.Event().wait()
+        if options.nodes > 1:
+            _wait_for_devices(options)
+        code = subprocess.call(options.command, env=os.environ | {"RAY_ADDRESS": options.head})
+    finally:
+        if code and (logs := _ray_folder() / "session_latest" / "logs").is_dir():
+            shutil.copytree(logs, options.logs, dirs_exist_ok=True)
+    return code if code >= 0 else 128 - code
+
+
+if __name__ == "__main__":
+    sys.exit(main())

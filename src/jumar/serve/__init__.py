@@ -1,0 +1,1 @@
+"""Start an OpenAI-compatible server for a model, and check its answers."""

@@ -1,0 +1,47 @@
+"""`results/RECIPE/`: readable links to the folders that the recipe means today."""
+
+from pathlib import Path
+
+from jumar.store.files import link, read_json, write_json
+from jumar.store.manifest import read_manifest
+from jumar.store.step import Step
+from jumar.store.survey import STARTED
+
+RESERVED_NAMES = {"cache", "logs", "store"}
+_LAST_RUN = ".last-run"
+
+
+def refresh_links(results: Path, recipe: str, steps: dict[str, Step], starting: str | None = None) -> None:
+    """A link to the result of older settings is removed, so that it cannot be taken for the current one."""
+    home = results / recipe
+    begun = {label: s for label, s in steps.items() if s.key == starting or (s.folder(results) / STARTED).exists()}
+    targets = {label: step.folder(results) for label, step in begun.items()}
+    if "report" in targets:
+        targets["report.html"] = targets.pop("report") / "report.html"
+    for path in home.iterdir() if home.is_dir() else []:
+        if path.is_symlink() and path.name not in targets and "store/" in str(path.readlink()):
+            path.unlink(missing_ok=True)
+    for name, target in targets.items():
+        link(home / name, target, within=results)
+    last_run = read_json(home / _LAST_RUN) or {}
+    if (updated := last_run | {label: step.key for label, step in begun.items()}) != last_run:
+        write_json(home / _LAST_RUN, updated)
+
+
+def changes_since_last_run(results: Path, recipe: str, label: str, step: Step) -> str | None:
+    key = (read_json(results / recipe / _LAST_RUN) or {}).get(label)
+    if key in (None, step.key) or not (old := read_manifest(results / "store" / key)):
+        return None
+    changes = _differences(old["settings"] | old["placement"], step.settings | step.placement)
+    old_inputs = {role: entry["fingerprint"] for role, entry in old["inputs"].items()}
+    changes += [f"{role} changed" for role, new in step.inputs.items() if old_inputs.get(role) != new.fingerprint]
+    return "; ".join(changes) or None
+
+
+def _differences(old: object, new: object, name: str = "") -> list[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return [line for key in sorted(old | new) for line in _differences(old.get(key), new.get(key), key)]
+    if old == new:
+        return []
+    shown = ["unset" if value is None else str(value) for value in (old, new)]
+    return [f"{name}: {shown[0]} -> {shown[1]}" if max(map(len, shown)) < 60 else f"{name} changed"]

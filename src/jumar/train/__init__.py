@@ -1,0 +1,1 @@
+"""Run verl on Ray, with checkpoints that a rerun continues from."""

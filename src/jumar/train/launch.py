@@ -1,0 +1,100 @@
+"""The commands that run verl: a Ray node on each host, and the trainer on the first."""
+
+from pathlib import Path
+from typing import Any
+
+from jumar.cluster.command import Command
+from jumar.cluster.facts import Network
+from jumar.config.inherit import bare
+from jumar.config.setup import Setup
+from jumar.envs.environment import Environment
+from jumar.rewards.file import FROZEN_NAME
+from jumar.store.step import Step
+from jumar.train.checkpoints import CHECKPOINTS, checkpoint_path
+from jumar.train.hydra import override
+from jumar.train.metrics import LIVE
+from jumar.train.settings import EPOCHS, KEEP, LOGGERS, SAVE_EVERY, STEPS, keys_file, values_of, written_overrides
+
+TENSORBOARD = "tensorboard"
+_DEFAULT_SAVE_EVERY = 10
+_CPU_OBJECT_STORE_BYTES = 512 << 20  # Ray would claim 30% of the memory that the model needs
+
+
+def verl_overrides(setup: Setup, step: Step, resume_step: int) -> list[str]:
+    train, model = setup.recipe.value.train, setup.recipe.value.model
+    assert train
+    run, data = step.folder(setup.results), step.inputs["data"].folder(setup.results)
+    written = written_overrides(setup)
+    values = values_of(written)
+    loggers = values.get(LOGGERS) or []
+    defaults = {
+        "trainer.project_name": "jumar",
+        "trainer.experiment_name": setup.recipe.name,
+        SAVE_EVERY: _DEFAULT_SAVE_EVERY,
+    }
+    if values.get(STEPS):
+        defaults[EPOCHS] = values[STEPS]  # at its default of 30 epochs verl would stop early, without a checkpoint
+    wired: dict[str, Any] = {
+        "data.train_files": data / "train.parquet",
+        "data.val_files": data / "test.parquet",
+        "data.trust_remote_code": model.trust_remote_code,
+        "actor_rollout_ref.model.path": step.inputs["model"].folder(setup.results),
+        "actor_rollout_ref.model.trust_remote_code": model.trust_remote_code,
+        "trainer.nnodes": train.nodes,
+        "trainer.n_gpus_per_node": train.devices_per_node,
+        LOGGERS: list(
+            dict.fromkeys(["console", "tensorboard", "file", *([loggers] if isinstance(loggers, str) else loggers)])
+        ),
+        "trainer.default_local_dir": run / CHECKPOINTS,
+        # verl's `auto` starts at step 0, silently, whenever it does not find its own marker file.
+        "trainer.resume_mode": "resume_path" if resume_step else "disable",
+        **({"trainer.resume_from_path": checkpoint_path(run, resume_step)} if resume_step else {}),
+        **_reward_overrides(setup, run),
+        "hydra.run.dir": run / "logs" / "hydra",
+    }
+    passed_on = {key: value for key, value in written.items() if bare(key) not in {KEEP, LOGGERS}}
+    unset = {key: value for key, value in defaults.items() if key not in values}
+    return [override(key, value) for key, value in (passed_on | unset | wired).items()]
+
+
+def _reward_overrides(setup: Setup, run: Path) -> dict[str, Any]:
+    if not (reward := setup.recipe.value.reward):
+        return {}
+    section = "reward.custom_reward_function"
+    if (keys := keys_file(setup)) and f"\n{section} " not in keys.read_text():
+        section = "custom_reward_function"  # its place in older releases
+    kwargs = {f"+{section}.reward_kwargs": reward.kwargs} if reward.kwargs else {}
+    return {f"{section}.path": run / FROZEN_NAME, f"{section}.name": reward.function, **kwargs}
+
+
+def train_commands(setup: Setup, step: Step, network: Network, resume_step: int, token: str) -> list[Command]:
+    train, stack = setup.recipe.value.train, setup.stack.value
+    assert train
+    environment, run = Environment(setup, step.inputs["env"]), step.folder(setup.results)
+    variables = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": token,
+        "TENSORBOARD_DIR": str(run / TENSORBOARD),
+        "VERL_FILE_LOGGER_PATH": str(run / LIVE),
+        "HF_DATASETS_CACHE": str(run / ".work" / "datasets"),
+    }
+    if setup.site.value.kind == "local":
+        variables["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # or Ray trades loopback for the outside address
+    node = [environment.python, "-m", "jumar.runtime.ray_node", f"--head={network.head}:{network.ports[0]}"]
+    node += [f"--nodes={train.nodes}", f"--devices={train.devices_per_node}"]
+    node.append(f"--resource={'NPU' if stack.accelerator == 'npu' else 'GPU'}")
+    if stack.accelerator == "cpu":
+        node.append(f"--object-store-bytes={_CPU_OBJECT_STORE_BYTES}")
+    trainer = [environment.python, "-m", "verl.trainer.main_ppo"]
+    trainer += [f"--config-name={train.config_name}"] if train.config_name else []
+    trainer += verl_overrides(setup, step, resume_step)
+    return [
+        environment.command(
+            [*node, f"--address={address}", f"--logs={run}/logs/ray-{host}", *(["--", *trainer] if rank == 0 else [])],
+            host,
+            variables | train.variables,
+            address,
+        )
+        for rank, (host, address) in enumerate(network.addresses.items())
+    ]

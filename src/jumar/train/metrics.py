@@ -1,0 +1,52 @@
+"""One row of metrics for each step, however many attempts the run took."""
+
+import csv
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+from jumar.store.files import read_json_lines, write_json_lines, write_text
+
+HISTORY, TABLE = "metrics.jsonl", "metrics.csv"
+LIVE = ".attempt-metrics.jsonl"  # verl empties its file each time it starts
+REWARD = "critic/score/mean"
+
+Row = dict[str, Any]
+
+
+def _flat(entry: dict[str, Any]) -> Row:
+    return {"step": entry["step"], **entry["data"]}
+
+
+def read_history(run: Path) -> list[Row]:
+    by_step: dict[int, Row] = {}
+    for row in [*read_json_lines(run / HISTORY), *map(_flat, read_json_lines(run / LIVE))]:
+        by_step.setdefault(row["step"], {}).update(row)  # validation on resuming repeats a step's number
+    return [by_step[step] for step in sorted(by_step)]
+
+
+def write_history(run: Path, rows: list[Row], through: int) -> None:
+    """Steps after the checkpoint will be trained again, so their rows go."""
+    rows = [row for row in rows if row["step"] <= through]
+    write_json_lines(run / HISTORY, rows)
+    table = io.StringIO()
+    writer = csv.DictWriter(table, ["step", *sorted({name for row in rows for name in row} - {"step"})])
+    writer.writeheader()
+    writer.writerows(rows)
+    write_text(run / TABLE, table.getvalue())
+    (run / LIVE).unlink(missing_ok=True)
+
+
+class LiveMetrics:
+    def __init__(self, run: Path) -> None:
+        self._path, self._offset = run / LIVE, 0
+
+    def new_rows(self) -> list[Row]:
+        if not self._path.exists():
+            return []
+        with self._path.open("rb") as file:
+            file.seek(self._offset)
+            lines = file.read().split(b"\n")[:-1]
+        self._offset += sum(len(line) + 1 for line in lines)
+        return [_flat(json.loads(line)) for line in lines]

@@ -1,0 +1,109 @@
+"""The train stage."""
+
+import secrets
+import shutil
+import statistics
+from collections import deque
+
+from jumar.cluster import process
+from jumar.cluster.facts import find_network
+from jumar.envs.images import ready_environment
+from jumar.errors import fault
+from jumar.progress import Bar, log, progress
+from jumar.rewards.file import freeze_reward
+from jumar.store.files import share_folder, visible_files
+from jumar.store.job import Job, Outcome
+from jumar.train import checkpoints, metrics
+from jumar.train.launch import TENSORBOARD, train_commands
+from jumar.train.lineage import Origin, find_origin, named_origin, write_lineage
+from jumar.train.settings import EPOCHS, KEEP, STEPS, values_of, written_overrides
+
+_DEFAULT_KEEP = 2
+_VERL_DEFAULTS = {"data.train_batch_size": 1024, EPOCHS: 30}
+
+
+def run(job: Job) -> Outcome:
+    folder, values = job.folder, values_of(written_overrides(job.setup))
+    total = _expected_steps(job)
+    reward = freeze_reward(job)
+    write_lineage(job.setup, job.step)
+    origin = None
+    if not checkpoints.last_complete(folder):
+        origin = (named_origin if job.forced else find_origin)(job.setup, job.step)
+        if origin:
+            _adopt(job, origin)
+    start = checkpoints.last_complete(folder)
+    for step in checkpoints.set_aside_after(folder, start):
+        log.warning("The checkpoint of step %d is incomplete, and is passed over", step)
+    metrics.write_history(folder, metrics.read_history(folder), through=start)
+    if start < total:
+        log.info("Training %s", f"continues from the checkpoint of step {start}" if start else "starts at step 0")
+        _train(job, start, total, values.get(KEEP) or _DEFAULT_KEEP)
+
+    last, history = checkpoints.last_complete(folder), metrics.read_history(folder)
+    reached = max([last, *(row["step"] for row in history)])
+    if not last or last < reached or (values.get(STEPS) and last < total):
+        cause = f"verl stopped after step {reached} of {total}, and the last complete checkpoint is of step {last}."
+        raise fault(folder, cause, f"If `{EPOCHS}` ended the run, raise it or lower `{STEPS}`.")
+    metrics.write_history(folder, history, through=last)
+    final = checkpoints.checkpoint_path(folder, last)
+    files = [*visible_files(final), folder / metrics.HISTORY, folder / metrics.TABLE, *filter(None, [reward])]
+    details = {"steps": last, "checkpoint": str(final.relative_to(folder)), "resumed_at": start}
+    return Outcome(details | ({"continued_from": origin.run.name} if origin else {}), files)
+
+
+def _expected_steps(job: Job) -> int:
+    """verl may end sooner, if it filters long prompts out."""
+    values = values_of(written_overrides(job.setup))
+    rows = job.input_manifest("data")["details"]["rows"]["train"]
+    if isinstance(limit := values.get("data.train_max_samples"), int) and limit > 0:
+        rows = min(rows, limit)
+    batch, epochs = ((_VERL_DEFAULTS | values)[key] for key in ("data.train_batch_size", EPOCHS))
+    if not isinstance(batch, int) or batch < 1:  # an interpolation
+        return int(values.get(STEPS) or rows * epochs)
+    if batch > rows:
+        cause = f"A batch takes {batch} prompts, and the data has {rows}."
+        raise job.setup.recipe.fault("train", "overrides", "data.train_batch_size", cause=cause, fix="Lower it.")
+    possible = rows // batch * epochs
+    if EPOCHS in values and (values.get(STEPS) or 0) > possible:
+        cause = f"{epochs} epochs of {rows // batch} steps end at step {possible}, before step {values[STEPS]}."
+        raise job.setup.recipe.fault("train", "overrides", EPOCHS, cause=cause, fix="Raise it, or remove it.")
+    return int(values.get(STEPS) or possible)
+
+
+def _adopt(job: Job, origin: Origin) -> None:
+    """The earlier run keeps its own result: its files gain a second name here."""
+    log.info("Taking over step %d of %s", origin.step, origin.run.name)
+    metrics.write_history(job.folder, metrics.read_history(origin.run), through=origin.step)
+    share_folder(origin.run / TENSORBOARD, job.folder / TENSORBOARD)
+    shutil.rmtree(draft := job.work / "adopted", ignore_errors=True)
+    share_folder(checkpoints.checkpoint_path(origin.run, origin.step), draft)
+    checkpoints.set_aside_after(job.folder, 0)
+    (target := checkpoints.checkpoint_path(job.folder, origin.step)).parent.mkdir(exist_ok=True)
+    draft.rename(target)
+
+
+def _train(job: Job, start: int, total: int, keep: int) -> None:
+    network = find_network(job.setup.site, job.step.settings["nodes"])
+    ready_environment(job, list(network.addresses))
+    commands = train_commands(job.setup, job.step, network, start, token=secrets.token_hex(32))
+    live, seconds = metrics.LiveMetrics(job.folder), deque[float](maxlen=10)
+    with process.started(job, "training", commands) as nodes, progress("train", total, "step", start) as bar:
+        log.info("Starting Ray and verl; their output goes to %s", nodes[0].log_file)
+        while True:
+            code = nodes[0].wait(0.5)
+            for row in live.new_rows():
+                if metrics.REWARD in row:
+                    seconds.append(row["timing_s/step"])
+                    _show(bar, row, statistics.median(seconds) * (total - row["step"]))
+                if "timing_s/save_checkpoint" in row:
+                    checkpoints.rotate(job.folder, keep)
+            if code == 0:
+                return
+            if failed := nodes[0] if code else next((node for node in nodes[1:] if node.wait(0) is not None), None):
+                raise failed.failure("Training")
+
+
+def _show(bar: Bar, row: metrics.Row, seconds_left: float) -> None:
+    reward = row[metrics.REWARD]  # verl writes NaN as null
+    bar.advance(note="reward NaN" if reward is None else f"reward {reward:.3f}", seconds_left=seconds_left)

@@ -1,0 +1,1 @@
+"""Join the stages into a graph, and hand it to Snakemake."""

@@ -1,0 +1,95 @@
+"""A recipe's steps, and the targets that name them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from jumar.config.project import Loaded, Project
+from jumar.config.setup import Setup, load_setup
+from jumar.config.site import Site
+from jumar.data.plan import plan_data
+from jumar.envs.plan import plan_env
+from jumar.errors import JumarError, fault, raise_all
+from jumar.evaluate.plan import plan_eval
+from jumar.export.plan import plan_export
+from jumar.models.plan import plan_download, plan_variant
+from jumar.rewards.file import reward_settings
+from jumar.serve.plan import plan_serve, server_settings
+from jumar.store.links import RESERVED_NAMES
+from jumar.store.step import Step, make_step, with_ancestors
+from jumar.train.plan import plan_train
+from jumar.train.settings import override_faults
+
+TARGETS = ("env", "model", "data", "train", "export", "quantize", "eval", "serve", "report", "all")
+
+
+@dataclass(frozen=True)
+class Plan:
+    setup: Setup
+    steps: dict[str, Step]
+    """By the name of their link in `results/RECIPE/`, each after its inputs."""
+
+    def goals(self, target: str) -> list[Step]:
+        """Sources and the FP8 download are means to an end: once that exists, they may be deleted."""
+        wanted = TARGETS if target == "all" else [target]
+        return [step for label, step in self.steps.items() if label.partition("-")[0] in wanted]
+
+
+def plan_recipe(project: Project, name: str, site: Loaded[Site]) -> Plan:
+    setup = load_setup(project, name, site)
+    if name in RESERVED_NAMES:
+        raise fault(
+            setup.recipe.document.line(), f"`{name}` is the name of a folder in the results.", "Rename the recipe."
+        )
+    recipe = setup.recipe.value
+    env, download, data = _independent_steps(setup)
+    model = plan_variant(setup, download) or download
+    steps = _label_means(env) | {"env": env} | _label_means(model) | {"model": model} | ({"data": data} if data else {})
+    models = {"base": model}
+    if recipe.train and data:
+        steps["train"] = plan_train(setup, env, model, data)
+        steps["export"] = models["trained"] = plan_export(env, steps["train"])
+    if recipe.quantize:
+        source = models.get("trained", model)
+        steps["quantize"] = models["w8a8"] = make_step(
+            "quantize", source.name, recipe.quantize.model_dump(), {"model": source}
+        )
+    if recipe.evaluate and data:
+        steps |= {f"eval-{label}": plan_eval(setup, env, each, data) for label, each in models.items()}
+    if recipe.serve:
+        steps["serve"] = plan_serve(setup, env, list(models.values())[-1])
+    if reported := {
+        label: step for label, step in steps.items() if step.stage in {"train", "quantize", "eval", "serve"}
+    }:
+        steps["report"] = make_step("report", name, {"recipe": name, "description": recipe.description}, reported)
+    return Plan(setup, steps)
+
+
+def _label_means(goal: Step) -> dict[str, Step]:
+    labelled: dict[str, Step] = {}
+    for step in with_ancestors([goal])[:-1]:
+        label = {"model": "download", "derive": "bf16"}.get(step.stage, f"{step.stage}-{step.name}")
+        labelled[f"{label}-{step.fingerprint[:6]}" if label in labelled else label] = step
+    return labelled
+
+
+def _independent_steps(setup: Setup) -> tuple[Step, Step, Step | None]:
+    """Every part is tried, so that one round shows all of a recipe's mistakes."""
+    recipe, faults = setup.recipe.value, []
+
+    def attempt(part: Callable[[Setup], object]) -> Step | None:
+        try:
+            return step if isinstance(step := part(setup), Step) else None
+        except JumarError as error:
+            faults.append(error)
+            return None
+
+    if recipe.train:
+        attempt(lambda _: raise_all(override_faults(setup)))
+    if recipe.train or recipe.evaluate:
+        attempt(reward_settings)
+    if recipe.evaluate or recipe.serve:
+        attempt(server_settings)
+    env, data = attempt(plan_env), attempt(plan_data) if recipe.data else None
+    raise_all(faults)  # before a local model is hashed, which can take minutes
+    assert env
+    return env, plan_download(setup), data

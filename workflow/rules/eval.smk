@@ -1,0 +1,15 @@
+rule eval:
+    """Score one model on the held-out rows."""
+    input:
+        graph.inputs("eval"),
+    output:
+        report(graph.manifest("eval"), category="Manifests"),
+    log:
+        graph.log("eval"),
+    benchmark:
+        graph.benchmark("eval")
+    threads: workflow.cores
+    resources:
+        devices=1,
+    shell:
+        RUN_STEP

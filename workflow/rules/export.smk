@@ -1,0 +1,13 @@
+rule export:
+    """Turn the last checkpoint into a Hugging Face folder."""
+    input:
+        graph.inputs("export"),
+    output:
+        report(graph.manifest("export"), category="Manifests"),
+    log:
+        graph.log("export"),
+    benchmark:
+        graph.benchmark("export")
+    threads: workflow.cores
+    shell:
+        RUN_STEP

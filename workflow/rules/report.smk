@@ -1,0 +1,12 @@
+rule report:
+    """Write the HTML report."""
+    input:
+        graph.inputs("report"),
+    output:
+        report(graph.manifest("report"), category="Manifests"),
+    log:
+        graph.log("report"),
+    benchmark:
+        graph.benchmark("report")
+    shell:
+        RUN_STEP

@@ -1,0 +1,15 @@
+rule serve:
+    """Start the server and judge its answers."""
+    input:
+        graph.inputs("serve"),
+    output:
+        report(graph.manifest("serve"), category="Manifests"),
+    log:
+        graph.log("serve"),
+    benchmark:
+        graph.benchmark("serve")
+    threads: workflow.cores
+    resources:
+        devices=1,
+    shell:
+        RUN_STEP

@@ -1,0 +1,8 @@
+for target in graph.targets:
+
+    rule:
+        name:
+            target
+        default_target: target == DEFAULT_TARGET
+        input:
+            graph.goals(target),

@@ -1,0 +1,16 @@
+rule train:
+    """Run verl on Ray, from the last complete checkpoint."""
+    input:
+        graph.inputs("train"),
+    output:
+        report(graph.manifest("train"), category="Manifests"),
+    log:
+        graph.log("train"),
+    benchmark:
+        graph.benchmark("train")
+    priority: 1
+    threads: workflow.cores
+    resources:
+        devices=1,
+    shell:
+        RUN_STEP
