@@ -7,6 +7,8 @@ requires:
   libraries: [libjemalloc.so.2, libnuma.so.1]
   programs: [gcc, g++, make]
 image: quay.io/ascend/cann:8.5.0-a3-ubuntu22.04-py3.11
+image_setup:
+  - apt-get update && apt-get install -y --no-install-recommends git g++ make libnuma-dev libjemalloc2
 
 lock: ascend-deepseek-v32.lock
 released_before: "2026-03-01"

@@ -7,6 +7,8 @@ requires:
   libraries: [libnuma.so.1]
   programs: [gcc, g++, make]
 image: quay.io/ascend/vllm-ascend:v0.9.1-dev
+image_setup:
+  - apt-get update && apt-get install -y --no-install-recommends git g++ make libnuma-dev
 image_packages: true
 
 lock: ascend-pangu.lock

@@ -16,6 +16,9 @@ server: transformers
 variables:
   VERL_USE_EXTERNAL_MODULES: jumar.runtime.verl_cpu
   VERL_PLATFORM: cpu
+  # Large tensors come and go at every step. Give them back to the system at once, and take them in huge pages.
+  MALLOC_MMAP_THRESHOLD_: "2097152"
+  THP_MEM_ALLOC_ENABLE: "1"
 
 overrides:
   trainer.device: cpu

@@ -1,5 +1,6 @@
 """Create .venv from requirements.lock, with nothing but the standard library to start from."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -16,12 +17,14 @@ def main() -> None:
     sys.path.insert(0, str(ROOT / "src"))
     from jumar.runtime.pip_settings import read_pip_config, uv_settings
 
+    if (wheels := ROOT / "bundle" / "wheels").is_dir():
+        os.environ.update(PIP_NO_INDEX="true", PIP_FIND_LINKS=wheels.as_uri())
     python = VENV / "bin" / "python"
     if not (VENV / "bin" / "pip").exists():
         venv.create(VENV, with_pip=True, symlinks=True)
     lock = ROOT / "requirements.lock"
     uv_pin = next(line for line in lock.read_text().splitlines() if line.startswith("uv=="))
-    subprocess.run([python, "-m", "pip", "install", "--quiet", uv_pin], check=True)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", uv_pin], check=True)
 
     settings = uv_settings(read_pip_config(str(python)))
 
@@ -30,7 +33,10 @@ def main() -> None:
 
     # Relocatable scripts and a relative path to the source let the project folder be moved.
     uv("venv", "--quiet", "--relocatable", "--allow-existing", "--python", os.path.realpath(sys.executable), VENV)
-    uv("pip", "install", "--quiet", "--python", python, *settings.arguments, "-r", lock, "-e", ".")
+    install = ["pip", "install", "--quiet", "--no-deps", "--python", str(python), *settings.arguments]
+    uv(*install, "--compile-bytecode", "-r", lock.name)
+    uv(*install, "--no-build-isolation", "-e", ".")
+    compileall.compile_dir(ROOT / "src", quiet=1)
     for link in VENV.glob("lib/python*/site-packages/*jumar.pth"):
         link.write_text(os.path.relpath(ROOT / "src", link.parent) + "\n")
     (VENV / "ready").touch()

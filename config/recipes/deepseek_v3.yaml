@@ -125,8 +125,6 @@ serve:
     max-num-batched-tokens: 4096
     max-num-seqs: 16
     gpu-memory-utilization: 0.9
-    # The untrained model's shards still hold the prediction layer, which vLLM skips only if it is declared.
-    hf-overrides: {num_nextn_predict_layers: 1}
     compilation-config: {cudagraph_mode: FULL_DECODE_ONLY}
   variables:
     HCCL_OP_EXPANSION_MODE: AIV

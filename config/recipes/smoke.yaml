@@ -20,14 +20,14 @@ train:
     data.max_prompt_length: 32
     data.max_response_length: 16
     actor_rollout_ref.model.enable_gradient_checkpointing: false
-    actor_rollout_ref.actor.optim.lr: 1e-5
+    actor_rollout_ref.actor.optim.lr: 2e-5
     actor_rollout_ref.actor.ppo_mini_batch_size: 8
     actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu: 8
     actor_rollout_ref.rollout.n: 4
     actor_rollout_ref.rollout.seed: ${data.seed}
     actor_rollout_ref.rollout.log_prob_micro_batch_size_per_gpu: 8
-    trainer.total_training_steps: 12
-    trainer.save_freq: 4
+    trainer.total_training_steps: 14
+    trainer.save_freq: 5
     trainer.val_before_train: false
 
 quantize:

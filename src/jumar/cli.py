@@ -121,6 +121,23 @@ def lock(
     print(f"Wrote envs/{loaded.lock}")
 
 
+@app.command()
+def bundle(
+    recipe: Recipe,
+    destination: Annotated[Path | None, typer.Argument(help="A new folder; RECIPE-bundle if unset.")] = None,
+    site: Annotated[str, typer.Option(help="The site that will run it, for its architecture and mirrors.")] = "local",
+    python: Annotated[
+        str | None, typer.Option(help="Python on the other side, such as 3.11; this one if unset.")
+    ] = None,
+    model: Annotated[bool, typer.Option(help="Include the model's weights.")] = True,
+) -> None:
+    """Collect all that a recipe needs, Jumar included, for a cluster without internet."""
+    from jumar.bundle.collect import make_bundle
+
+    _show_progress()
+    make_bundle(_plan(recipe, site), (destination or Path(f"{recipe}-bundle")).absolute(), python, model)
+
+
 def main() -> None:
     try:
         app()

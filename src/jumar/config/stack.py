@@ -95,6 +95,8 @@ class Stack(Section):
     """Checked on a host before anything is built."""
     image: str | None = None
     """The base image, for sites that use containers."""
+    image_setup: list[str] = []
+    """Shell commands that add the system packages which the base image lacks."""
     image_packages: bool = False
     """In a container, build on the image's own Python packages."""
     packages: list[str] = []

@@ -66,8 +66,8 @@ def arithmetic() -> list[Row]:
     for larger in range(1, _LARGEST_OPERAND + 1):
         for smaller in range(1, larger + 1):
             for sign, result in (("+", larger + smaller), ("-", larger - smaller)):
-                question = {"role": "user", "content": f"What is {larger} {sign} {smaller}?"}
-                prompt = [{"role": "system", "content": "Be brief."}, question]
+                question = {"role": "user", "content": f"{larger} {sign} {smaller} ="}
+                prompt = [{"role": "system", "content": "You are a calculator."}, question]
                 rows.append(_row("arithmetic", prompt, str(result), index=len(rows)))
     return rows
 

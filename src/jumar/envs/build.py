@@ -18,7 +18,7 @@ from jumar.cluster.facts import first_hosts
 from jumar.config.setup import Setup
 from jumar.envs import images
 from jumar.envs.archive import ARCHIVE
-from jumar.envs.container import IMAGE_ARCHIVE, IMAGE_ROOT, mirrored_base, run_prefix
+from jumar.envs.container import IMAGE_ARCHIVE, IMAGE_ROOT, prepared_base, run_prefix
 from jumar.envs.environment import Environment, cann_scripts, publish_runtime, runtime_folder
 from jumar.envs.indexes import local_places, pip_config, torch_index
 from jumar.envs.plan import architecture, lock_pins
@@ -41,8 +41,8 @@ def run(job: Job) -> Outcome:
     publish_runtime(setup.results)
     host = first_hosts(setup.site.value, 1)[0]
     if environment.kind == "container":
-        images.load_bundled_base(job, host)
-    base = run_prefix(setup, mirrored_base(setup)) if environment.kind == "container" else []
+        images.prepare_base(job, host)
+    base = run_prefix(setup, prepared_base(setup)) if environment.kind == "container" else []
     facts = check_requirements(setup, [host], base, building=environment.kind != "existing")[0]
     files = [job.folder / _RECORD]
     if environment.kind != "existing":
@@ -98,9 +98,10 @@ def _build_command(job: Job, host: str, pins: list[str], cann: str | None) -> Co
         (root := job.work / "context" / "root").mkdir(parents=True, exist_ok=True)
         variables |= {
             "UV_CACHE_DIR": str(setup.results / "cache" / "uv"),
+            "UV_COMPILE_BYTECODE": "1",  # a container forgets what it compiles
             "UV_PYTHON_INSTALL_DIR": f"{IMAGE_ROOT}/python",
         }
-        container = run_prefix(setup, mirrored_base(setup), {root: IMAGE_ROOT}, local_places(config))
+        container = run_prefix(setup, prepared_base(setup), {root: IMAGE_ROOT}, local_places(config))
     script = runtime_folder(setup.results) / "jumar/runtime/build_env.py"
     argv = [process.host_python(site, contained), "-I", str(script), str(job.work / "build.json")]
     return Command(host, argv, variables | site.variables, scripts=cann_scripts(setup), container=container)
@@ -139,7 +140,7 @@ def _uv_for_hosts(setup: Setup, config: dict[str, str]) -> Path:
     if architecture(setup) == platform.machine():
         share_file(Path(find_uv_bin()), path)
         return path
-    from jumar.envs.wheels import download, finder_for
+    from jumar.envs.downloads import download, finder_for
 
     pin = f"uv=={version('uv')}"
     if not (wheel := download(finder_for(config, architecture(setup)), Requirement(pin), path.parent)):

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from jumar.config.setup import Setup
-from jumar.envs.plan import base_image
-from jumar.store.step import Step
+from jumar.envs.plan import architecture, base_image
+from jumar.store.step import Step, digest
 
 IMAGE_ROOT = Path("/opt/jumar")
 IMAGE_ARCHIVE = "image.tar"
@@ -51,15 +51,25 @@ def run_prefix(
     return [*argv, *site.environment.run_options, image]
 
 
-def containerfile(base: str, variables: dict[str, str], search_paths: dict[str, list[str]]) -> str:
-    """The environment was built inside the base image, with the drivers and the wheel cache at hand."""
+def prepared_base(setup: Setup) -> str:
+    """The base image with the stack's system packages, in which the environment is built."""
+    if not (commands := setup.stack.value.image_setup):
+        return mirrored_base(setup)
+    return f"localhost/jumar:base-{digest([base_image(setup), commands, architecture(setup)])}"
 
-    def quoted(text: str) -> str:
-        return json.dumps(text, ensure_ascii=False).replace("$", "\\$")
+
+def base_containerfile(setup: Setup) -> str:
+    runs = (f"RUN {json.dumps(['/bin/sh', '-c', command])}\n" for command in setup.stack.value.image_setup)
+    return f"FROM {mirrored_base(setup)}\n" + "".join(runs)
+
+
+def containerfile(base: str, variables: dict[str, str], search_paths: dict[str, list[str]]) -> str:
+    """The environment is copied in: it was built in a running container, where drivers and cached wheels are."""
+
+    def escaped(text: str) -> str:
+        return json.dumps(text, ensure_ascii=False)[1:-1].replace("$", "\\$")
 
     lines = [f"FROM {base}", f"COPY root {IMAGE_ROOT}"]
-    lines += [f"ENV {name}={quoted(value)}" for name, value in variables.items()]
-    lines += [
-        f'ENV {name}={quoted(":".join(folders))[:-1]}${{{name}:+:${name}}}"' for name, folders in search_paths.items()
-    ]
+    lines += [f'ENV {name}="{escaped(value)}"' for name, value in variables.items()]
+    lines += [f'ENV {name}="{escaped(":".join(paths))}${{{name}:+:${name}}}"' for name, paths in search_paths.items()]
     return "\n".join(lines) + "\n"

@@ -18,6 +18,8 @@ _INTERFACE_VARIABLES = {
     "cuda": ["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"],
     "npu": ["GLOO_SOCKET_IFNAME", "HCCL_SOCKET_IFNAME", "TP_SOCKET_IFNAME"],
 }
+# The last one would make each of Ray's processes compile torch anew.
+_CALLERS_PYTHON = ["RAY_ADDRESS", "PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV", "PYTHONDONTWRITEBYTECODE"]
 _ALWAYS = {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1", "PYTHONNOUSERSITE": "1", "HF_HUB_OFFLINE": "1"}
 
 
@@ -102,9 +104,7 @@ class Environment:
             self.stack_variables | wiring | (variables or {}) | site.variables,
             paths,
             # The caller's own Python settings would mix other packages into a built environment.
-            unset=["PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV", "RAY_ADDRESS"]
-            if self.kind == "venv"
-            else ["RAY_ADDRESS"],
+            unset=_CALLERS_PYTHON if self.kind == "venv" else ["RAY_ADDRESS"],
             scripts=cann_scripts(self.setup),
             open_files=stack.open_files,
             container=self._container(),

@@ -66,7 +66,11 @@ def plan_env(setup: Setup) -> Step:
     if environment.python:
         placement["python"] = environment.python
     if environment.kind == "container":
-        placement |= {"image": base_image(setup), "image_packages": stack.image_packages}
+        placement |= {
+            "image": base_image(setup),
+            "image_setup": stack.image_setup,
+            "image_packages": stack.image_packages,
+        }
     return replace(step, placement=placement, inputs={} if environment.kind == "existing" else step.inputs)
 
 

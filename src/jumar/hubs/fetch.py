@@ -58,7 +58,7 @@ class _Transfer:
                 problem = f"the connection failed ({type(error).__name__})"
             failures = 0 if self.held() > before else failures + 1
             if failures >= _TRIES_WITHOUT_PROGRESS or stop.wait(0.2 * (3**failures - 1)):
-                fix = "The same command continues the download. A gated repository needs HF_TOKEN or MODELSCOPE_API_TOKEN."
+                fix = "The same command continues. A gated repository needs HF_TOKEN or MODELSCOPE_API_TOKEN."
                 raise fault(self.file.name, f"The file could not be downloaded: {problem}.", fix)
 
     def _append(self, client: httpx.Client, bar: Bar, stop: threading.Event) -> str:

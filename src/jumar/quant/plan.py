@@ -63,7 +63,7 @@ def plan_bf16(source: Checkpoint) -> Plan:
 
 def plan_w8a8(source: Checkpoint, mtp: Mtp) -> Plan:
     family = family_of(source)
-    extra = _mtp_tensors(source)
+    extra = mtp_tensors(source)
     dropped = extra if mtp == "drop" else frozenset()
     steps = [
         step if mtp == "float" and tensor.name in extra else _quantize_if_listed(step, family)
@@ -106,7 +106,7 @@ def _float_config(source: Checkpoint) -> dict[str, Any]:
     return config
 
 
-def _mtp_tensors(source: Checkpoint) -> frozenset[str]:
+def mtp_tensors(source: Checkpoint) -> frozenset[str]:
     """Multi-token prediction is stored as layers beyond the last that the config counts."""
     depth = source.config.get("num_hidden_layers")
     if not isinstance(depth, int):

@@ -6,8 +6,10 @@ import zlib
 # Each question, with the words of which a right answer has one.
 QUESTIONS = {
     "What is the capital of France?": ("paris",),
-    "What color is a ripe banana?": ("yellow",),
-    "Which planet do we live on?": ("earth",),
+    "What is the capital of Italy?": ("rome",),
+    "Who wrote Romeo and Juliet?": ("shakespeare",),
+    "What is the largest planet in the solar system?": ("jupiter",),
+    "What is the largest ocean?": ("pacific",),
     "What is the capital of Japan?": ("tokyo",),
 }
 _LOOP_WINDOW, _LOOP_RATIO = 400, 0.15

@@ -12,12 +12,12 @@ from jumar.rewards.file import FROZEN_NAME
 from jumar.store.step import Step
 from jumar.train.checkpoints import CHECKPOINTS, checkpoint_path
 from jumar.train.hydra import override
-from jumar.train.metrics import LIVE
+from jumar.train.metrics import LIVE, has_file_logger
 from jumar.train.settings import EPOCHS, KEEP, LOGGERS, SAVE_EVERY, STEPS, keys_file, values_of, written_overrides
 
 TENSORBOARD = "tensorboard"
 _DEFAULT_SAVE_EVERY = 10
-_CPU_OBJECT_STORE_BYTES = 512 << 20  # Ray would claim 30% of the memory that the model needs
+_CPU_OBJECT_STORE_BYTES = 256 << 20  # Ray would claim 30% of the memory that the model needs
 
 
 def verl_overrides(setup: Setup, step: Step, resume_step: int) -> list[str]:
@@ -26,7 +26,9 @@ def verl_overrides(setup: Setup, step: Step, resume_step: int) -> list[str]:
     run, data = step.folder(setup.results), step.inputs["data"].folder(setup.results)
     written = written_overrides(setup)
     values = values_of(written)
-    loggers = values.get(LOGGERS) or []
+    asked = values.get(LOGGERS) or []
+    loggers = ["console", "tensorboard", *["file"] * has_file_logger(setup.stack.value.verl)]
+    loggers += [asked] if isinstance(asked, str) else asked
     defaults = {
         "trainer.project_name": "jumar",
         "trainer.experiment_name": setup.recipe.name,
@@ -42,9 +44,7 @@ def verl_overrides(setup: Setup, step: Step, resume_step: int) -> list[str]:
         "actor_rollout_ref.model.trust_remote_code": model.trust_remote_code,
         "trainer.nnodes": train.nodes,
         "trainer.n_gpus_per_node": train.devices_per_node,
-        LOGGERS: list(
-            dict.fromkeys(["console", "tensorboard", "file", *([loggers] if isinstance(loggers, str) else loggers)])
-        ),
+        LOGGERS: list(dict.fromkeys(loggers)),
         "trainer.default_local_dir": run / CHECKPOINTS,
         # verl's `auto` starts at step 0, silently, whenever it does not find its own marker file.
         "trainer.resume_mode": "resume_path" if resume_step else "disable",

@@ -124,5 +124,6 @@ def describe_start(setup: Setup, step: Step) -> str | None:
     for run, record in _other_runs(setup, step).items():
         unfinished = record["recipe"] == own["recipe"] and not (run / "manifest.json").exists()
         if unfinished and not _misfits(own, record) and (last := last_complete(run)):
-            return f"starts at step 0, beside a run that stopped at step {last}. To go on from there, add under `train`: `continue_from: {run.name}`"
+            advice = f"To go on from there, add under `train`: `continue_from: {run.name}`"
+            return f"starts at step 0, beside a run that stopped at step {last}. {advice}"
     return None

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from jumar.store.files import read_json_lines, write_json_lines, write_text
 HISTORY, TABLE = "metrics.jsonl", "metrics.csv"
 LIVE = ".attempt-metrics.jsonl"  # verl empties its file each time it starts
 REWARD = "critic/score/mean"
+_CONSOLE_LINE = re.compile(r"(?:^|^\(\w+ pid=[^)]*\) )step:(\d+) - (.+)")
+_NUMBER = re.compile(r"(?:np\.\w+\()?(-?\d+\.?\d*(?:e[-+]?\d+)?)\)?")
 
 Row = dict[str, Any]
 
@@ -36,6 +39,22 @@ def write_history(run: Path, rows: list[Row], through: int) -> None:
     writer.writerows(rows)
     write_text(run / TABLE, table.getvalue())
     (run / LIVE).unlink(missing_ok=True)
+
+
+def has_file_logger(release: str | None) -> bool:
+    """Before 0.7.1, verl's file logger never flushes, and stops training at the first NumPy integer."""
+    numbers = tuple(map(int, re.findall(r"\d+", release or "")))
+    return not numbers or numbers >= (0, 7, 1)
+
+
+def record_console_line(run: Path, line: str) -> None:
+    """Write what the file logger would have, from a line such as `step:3 - critic/score/mean:np.float32(0.5)`."""
+    if found := _CONSOLE_LINE.search(line):
+        pairs = (pair.rpartition(":") for pair in found[2].split(" - "))
+        numbers = ((name, _NUMBER.fullmatch(text.strip())) for name, _, text in pairs)
+        data = {name: float(number[1]) if number else None for name, number in numbers}
+        with (run / LIVE).open("a") as file:
+            print(json.dumps({"step": int(found[1]), "data": data}), file=file)
 
 
 class LiveMetrics:

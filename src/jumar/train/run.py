@@ -88,7 +88,12 @@ def _train(job: Job, start: int, total: int, keep: int) -> None:
     ready_environment(job, list(network.addresses))
     commands = train_commands(job.setup, job.step, network, start, token=secrets.token_hex(32))
     live, seconds = metrics.LiveMetrics(job.folder), deque[float](maxlen=10)
-    with process.started(job, "training", commands) as nodes, progress("train", total, "step", start) as bar:
+
+    def on_line(line: str) -> None:
+        if not metrics.has_file_logger(job.setup.stack.value.verl):
+            metrics.record_console_line(job.folder, line)
+
+    with process.started(job, "training", commands, on_line) as nodes, progress("train", total, "step", start) as bar:
         log.info("Starting Ray and verl; their output goes to %s", nodes[0].log_file)
         while True:
             code = nodes[0].wait(0.5)

@@ -1,6 +1,5 @@
 """One Snakemake job: `python -m jumar.workflow.worker ORDER STAGE/NAME LOG`."""
 
-import importlib
 import logging
 import os
 import pickle
@@ -14,28 +13,10 @@ import psutil
 
 from jumar.errors import JumarError, explained
 from jumar.progress import log, show_messages
-from jumar.store.job import Job, execute
+from jumar.store.job import Job
 from jumar.store.links import refresh_links
+from jumar.workflow.dispatch import run_job
 from jumar.workflow.order import Order
-
-_MODULES = {
-    "source": "jumar.envs.source",
-    "patch": "jumar.envs.patch",
-    "env": "jumar.envs.build",
-    "model": "jumar.models.download",
-    "derive": "jumar.models.derive",
-    "data": "jumar.data.prepare",
-    "train": "jumar.train.run",
-    "export": "jumar.export.run",
-    "quantize": "jumar.quant.stage",
-    "eval": "jumar.evaluate.run",
-    "serve": "jumar.serve.check",
-    "report": "jumar.report.run",
-}
-
-
-def run_job(job: Job) -> None:
-    execute(job, lambda job: importlib.import_module(_MODULES[job.step.stage]).run(job))
 
 
 def _stop_with(snakemake_pid: int) -> None:

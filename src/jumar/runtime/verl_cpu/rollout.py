@@ -18,7 +18,7 @@ from jumar.runtime.precision import fast_dtype
 from jumar.runtime.verl_cpu.sampling import sample
 
 _QUIET_SECONDS = 0.05  # a batch closes once no request has come for this long
-_BUCKET_BYTES = 64 << 20
+_BUCKET_BYTES = 32 << 20
 
 
 def _server_name(rank: int) -> str:

@@ -1,0 +1,1 @@
+"""A copy of the project that holds everything a recipe would download."""

@@ -1,0 +1,131 @@
+"""`jumar bundle`. Giving the command again fetches only what is still missing."""
+
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+
+from jumar.bundle.wheelhouse import collect_wheels
+from jumar.config.project import Project
+from jumar.config.setup import Setup
+from jumar.envs.container import base_containerfile, prepared_base
+from jumar.envs.images import BUNDLED_BASE
+from jumar.envs.indexes import pip_config, torch_index
+from jumar.envs.plan import architecture, lock_pins
+from jumar.errors import JumarError, fault
+from jumar.progress import log
+from jumar.secrets import redact
+from jumar.store.files import replacing, share_folder, visible_files, write_text
+from jumar.store.job import Job
+from jumar.store.manifest import read_manifest, write_manifest
+from jumar.workflow.dispatch import run_job
+from jumar.workflow.plan import Plan
+
+_PROJECT_FILES = ("Makefile", "README.md", "Snakefile", "pyproject.toml", "requirements.lock")
+_PROJECT_FOLDERS = ("config", "docs", "envs", "patches", "profiles", "scripts", "src", "workflow")
+_MISSING = "MISSING.txt"
+
+
+def make_bundle(plan: Plan, destination: Path, python: str | None, with_model: bool) -> None:
+    setup, target = plan.setup, Project(destination)
+    version = _python_version(setup, python)
+    if destination.exists() and any(destination.iterdir()) and not target.bundle.is_dir():
+        raise fault(destination, "This folder holds other files.", "Name a new folder, or an earlier bundle.")
+    if destination.resolve() == setup.project.root.resolve():
+        raise fault(destination, "A project cannot be bundled into itself.", "Name a new folder.")
+    write_text(target.bundle / _MISSING, "The bundle was interrupted.\n")
+    _copy_project(setup, destination, with_model)
+    missing = _collect_results(plan, target, with_model) + _collect_packages(setup, target, version)
+    if setup.site.value.environment.kind == "container":
+        missing += _collect_base_image(setup, target)
+    if missing:
+        write_text(target.bundle / _MISSING, "\n".join(missing) + "\n")
+        fix = "All else is there. Put these right, and give the same command again."
+        raise fault(destination, "\n".join(["The bundle lacks:", *missing]), fix)
+    (target.bundle / _MISSING).unlink()
+    log.info("Copy %s to the other side, and run `make setup` in it.", destination)
+
+
+def _python_version(setup: Setup, written: str | None) -> tuple[int, ...]:
+    if written and not re.fullmatch(r"3\.\d+", written):
+        raise fault("--python", f"`{written}` is not a version such as 3.11.")
+    version = tuple(map(int, written.split("."))) if written else sys.version_info[:2]
+    if version < (3, 11) or f"{version[0]}.{version[1]}.99" not in SpecifierSet(setup.stack.value.python):
+        cause = f"Python {version[0]}.{version[1]} must suit both Jumar (3.11 or newer) and this stack."
+        raise setup.stack.fault("python", cause=cause, fix="Name the other side's Python with --python.")
+    return version
+
+
+def _copy_project(setup: Setup, destination: Path, with_model: bool) -> None:
+    root, recipe = setup.project.root, setup.recipe.value
+    profiles = [path.parent for path in root.glob("[!.]*/config.yaml")]
+    own = [recipe.reward and recipe.reward.file, recipe.data and recipe.data.path, with_model and recipe.model.path]
+    wanted = [root / name for name in (*_PROJECT_FILES, *_PROJECT_FOLDERS)] + profiles
+    for written in filter(None, own):
+        assert isinstance(written, str)
+        if Path(written).is_absolute() or written.startswith("~") or ".." in Path(written).parts:
+            log.warning("%s is outside the project: carry it over yourself, and keep or correct its path", written)
+        else:
+            wanted.append(root / written)
+    for place in wanted:
+        for path in visible_files(place) if place.is_dir() else [place] * place.exists():
+            if "__pycache__" not in path.parts and not path.is_relative_to(destination):
+                with replacing(destination / path.relative_to(root)) as draft:
+                    shutil.copy2(path, draft)
+
+
+def _collect_results(plan: Plan, target: Project, with_model: bool) -> list[str]:
+    stages = {"source", "data"} | ({"model"} if with_model and not plan.setup.recipe.value.model.path else set())
+    missing = []
+    for step in (step for step in plan.steps.values() if step.stage in stages):
+        try:
+            run_job(job := Job(step, plan.setup))
+        except JumarError as error:
+            missing.append(f"{step.key}: {error}")
+            continue
+        share_folder(job.folder, packed := step.folder(target.bundle))
+        write_manifest(packed, read_manifest(job.folder) or {})
+    return missing
+
+
+def _collect_packages(setup: Setup, target: Project, python: tuple[int, ...]) -> list[str]:
+    site, wheels = setup.site.value, target.bundle / "wheels"
+    configs = [config := pip_config(setup.project, site)]
+    if index := torch_index(config, site):
+        configs.append(config | {"index-url": index, "extra-index-url": "", "no-index": "false"})
+    own = [line for line in setup.project.path("requirements.lock").read_text().splitlines() if line.strip()]
+    stack = [] if site.environment.kind == "existing" else lock_pins(setup) + setup.stack.value.vendor_packages
+    # The machine that runs Snakemake may be like the hosts, or like this one.
+    pins = {platform.machine(): own} | {architecture(setup): sorted({*own, *stack})}
+    return [
+        line for machine, wanted in pins.items() for line in collect_wheels(wanted, machine, python, configs, wheels)
+    ]
+
+
+def _collect_base_image(setup: Setup, target: Project) -> list[str]:
+    environment, name = setup.site.value.environment, prepared_base(setup)
+    for_hosts = f"--platform=linux/{'arm64' if architecture(setup) == 'aarch64' else 'amd64'}"
+
+    def engine(*arguments: str) -> None:
+        subprocess.run([*environment.engine, *arguments], check=True, capture_output=True, text=True)
+
+    log.info("Saving the image %s", name)
+    try:
+        if setup.stack.value.image_setup:
+            with tempfile.TemporaryDirectory() as context:
+                write_text(file := Path(context, "Containerfile"), base_containerfile(setup))
+                engine("build", for_hosts, *environment.build_options, f"--tag={name}", f"--file={file}", context)
+        elif not name.startswith("localhost/"):
+            engine("pull", for_hosts, name)
+        with replacing(target.bundle / BUNDLED_BASE) as draft:
+            engine("save", f"--output={draft}", name)
+    except subprocess.CalledProcessError as error:
+        return [f"{name}: {redact(error.stderr.strip()[-400:])}"]
+    except FileNotFoundError:
+        return [f"{name}: `{environment.engine[0]}` is not installed here"]
+    return []
