@@ -53,7 +53,8 @@ def test_the_exit_code_comes_back(argv, code):
 def test_killing_the_controller_ends_all_its_processes_and_no_other():
     controller = f"""
 from jumar.cluster.process import *
-Process(Site(), Command("localhost", ["sh", "-c", {STUBBORN + "wait"!r}]), on_line=lambda line: print(line, flush=True)).wait()
+command = Command("localhost", ["sh", "-c", {STUBBORN + "wait"!r}])
+Process(Site(), command, on_line=lambda line: print(line, flush=True)).wait()
 """
     with (
         subprocess.Popen(["sleep", "600"]) as bystander,

@@ -58,7 +58,8 @@ def test_a_build_that_replaces_a_locked_package_fails(workspace, stack, wheels, 
 
     wheel(wheels, "torch", "1.0")
     newer = wheel(wheels, "torch", "2.0")
-    upgrade = f"import subprocess, sys; subprocess.run([{find_uv_bin()!r}, 'pip', 'install', '-p', sys.executable, {str(newer)!r}])"
+    install = [find_uv_bin(), "pip", "install", str(newer), "--python"]
+    upgrade = f"import subprocess, sys; subprocess.run([*{install}, sys.executable])"
     commit(tmp_path / "greedy", package("greedy", on_build=upgrade))
     stack("torch==1.0\n", sources={"greedy": {"git": str(tmp_path / "greedy"), "ref": "main"}})
     with pytest.raises(JumarError, match=r"torch is 2\.0, and the lock has ==1\.0"):

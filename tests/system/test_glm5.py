@@ -27,7 +27,10 @@ from jumar.runtime.pip_settings import read_pip_config, uv_settings
 pytestmark = pytest.mark.slow
 
 STACK = Project(ROOT).stack("ascend-glm5").value
-BUILD_RECORD = "open(f'{os.environ[\"RECORD\"]}.builds', 'a').write(f'%s {os.environ[\"CANN_SOURCED\"]} {os.environ.get(\"VLLM_TARGET_DEVICE\")}\\n')"
+BUILD_RECORD = """
+with open(os.environ["RECORD"] + ".builds", "a") as record:
+    print("%s", os.environ["CANN_SOURCED"], os.environ.get("VLLM_TARGET_DEVICE"), file=record)
+"""
 
 
 def original_of(patch):

@@ -53,7 +53,7 @@ def run(job: Job) -> Outcome:
     elif environment.kind == "venv":
         files.append(job.folder / "venv/pyvenv.cfg")
     record = _inspect(job, environment) | {"cann": facts.cann, "driver": facts.driver}
-    site_packages = record.pop("site_packages")
+    site_packages = str(record.pop("site_packages"))
     if environment.kind == "existing":
         link(job.folder / "site-packages", Path(site_packages), within=job.folder)
     _check_pins(job, environment, pins, record)

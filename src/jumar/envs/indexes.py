@@ -55,4 +55,4 @@ def package_finder(config: dict[str, str], **options: Any) -> "PackageFinder":
     )
     session.auth = MultiDomainBasicAuth(prompting=False, index_urls=indexes)
     links = [link for link in config.get("find-links", "").split() if "://" in link or Path(link).exists()]
-    return PackageFinder(session, index_urls=indexes, find_links=links, **options)
+    return PackageFinder(session, index_urls=indexes, find_links=links, **options)  # type: ignore[arg-type]

@@ -30,7 +30,7 @@ def run(job: Job) -> Outcome:
         .to_pylist()
     )
     answers = _answer(job, rows)
-    reward = reward_file and job.step.settings["reward"] | {"file": str(reward_file)}
+    reward = job.step.settings["reward"] | {"file": str(reward_file)} if reward_file else None
     scores = _score(job, rows, answers, reward)
     write_json_lines(
         job.folder / ANSWERS,
@@ -40,7 +40,7 @@ def run(job: Job) -> Outcome:
         ],
     )
     names = [name for name in scores[0] if all(name in score for score in scores)]
-    summary = {
+    summary: dict[str, Any] = {
         "rows": len(rows),
         "scores": {name: summarize([score[name] for score in scores]) for name in names},
         "mean_tokens": sum(answer["tokens"] for answer in answers) / len(rows),

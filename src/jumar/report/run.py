@@ -38,11 +38,7 @@ def run(job: Job) -> Outcome:
         description=job.step.settings["description"],
         changes=_changes(answers),
         scores=scores,
-        score_names=[
-            n
-            for n in next(iter(scores.values()), {}).get("scores", [])
-            if all(n in s["scores"] for s in scores.values())
-        ],
+        score_names=_shared_names([list(summary["scores"]) for summary in scores.values()]),
         examples=list(zip(*(rows[:_EXAMPLES] for rows in answers.values()), strict=True)),
         curves=curves(read_json_lines(job.input("train") / "metrics.jsonl")) if "train" in inputs else {},
         train=inputs.get("train"),
@@ -54,6 +50,10 @@ def run(job: Job) -> Outcome:
     write_text(job.folder / "report.html", page)
     log.info("The report is %s", job.setup.results / job.step.settings["recipe"] / "report.html")
     return Outcome()
+
+
+def _shared_names(lists: list[list[str]]) -> list[str]:
+    return [name for names in lists[:1] for name in names if all(name in other for other in lists)]
 
 
 def _changes(answers: dict[str, list[dict[str, Any]]]) -> list[dict[str, Any]]:

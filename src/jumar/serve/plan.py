@@ -5,7 +5,7 @@ from typing import Any
 
 from jumar.cluster.command import Command
 from jumar.cluster.facts import Network
-from jumar.config.recipe import Serve
+from jumar.config.sections.serve import Serve
 from jumar.config.setup import Setup
 from jumar.envs.environment import Environment
 from jumar.errors import raise_all

@@ -12,6 +12,7 @@ from jumar.errors import JumarError, fault, raise_all
 from jumar.evaluate.plan import plan_eval
 from jumar.export.plan import plan_export
 from jumar.models.plan import plan_download, plan_variant
+from jumar.quant.step import plan_quantize
 from jumar.rewards.file import reward_settings
 from jumar.serve.plan import plan_serve, server_settings
 from jumar.store.links import RESERVED_NAMES
@@ -49,10 +50,7 @@ def plan_recipe(project: Project, name: str, site: Loaded[Site]) -> Plan:
         steps["train"] = plan_train(setup, env, model, data)
         steps["export"] = models["trained"] = plan_export(env, steps["train"])
     if recipe.quantize:
-        source = models.get("trained", model)
-        steps["quantize"] = models["w8a8"] = make_step(
-            "quantize", source.name, recipe.quantize.model_dump(), {"model": source}
-        )
+        steps["quantize"] = models["w8a8"] = plan_quantize(setup, models.get("trained", model))
     if recipe.evaluate and data:
         steps |= {f"eval-{label}": plan_eval(setup, env, each, data) for label, each in models.items()}
     if recipe.serve:
