@@ -17,7 +17,7 @@ _GSM8K_RESULT = re.compile(r"#### (-?[0-9.,]+)")
 _LARGEST_OPERAND = 20
 
 
-def _row(source: str, prompt: list[dict[str, str]], answer: str, **extra: Any) -> Row:
+def _row(source: str, prompt: list[dict[str, str]], answer: str, /, **extra: Any) -> Row:
     return {
         "data_source": source,
         "prompt": prompt,

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import os
+import shlex
 import shutil
 import signal
 import socket
@@ -85,7 +86,16 @@ def _wait_for_devices(options: argparse.Namespace) -> None:
     ray.shutdown()
 
 
+def _restart_under_a_plain_path() -> None:
+    """Ray starts its workers through a shell, without quoting the interpreter's path."""
+    if shlex.quote(sys.executable) != sys.executable:
+        (alias := Path(os.environ["JUMAR_SCRATCH"], "python")).symlink_to(sys.prefix)
+        python = str(alias / Path(sys.executable).relative_to(sys.prefix))
+        os.execv(python, [python, "-m", "jumar.runtime.ray_node", *sys.argv[1:]])
+
+
 def main() -> int:
+    _restart_under_a_plain_path()
     options = _parse()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     code = 1
