@@ -1,15 +1,10 @@
-import sys
-
 from snakemake.utils import min_version
 
-from jumar.workflow.graph import DEFAULT_TARGET, Graph
+from jumar.workflow.graph import Graph
 
 min_version("9.27")
 
 graph = Graph(workflow)
-PYTHON = sys.executable
-ORDER = graph.order_file
-RUN_STEP = "exec {PYTHON:q} -P -m jumar.workflow.worker {ORDER:q} {rule}/{wildcards.step} {log:q}"
 
 
 wildcard_constraints:
@@ -18,14 +13,6 @@ wildcard_constraints:
 
 onstart:
     graph.start()
-
-
-onsuccess:
-    graph.finish()
-
-
-onerror:
-    graph.finish()
 
 
 include: "rules/targets.smk"

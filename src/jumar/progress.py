@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from rich.console import Console
@@ -62,7 +62,8 @@ def progress(title: str, total: int, unit: str = "bytes", done: int = 0) -> Iter
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if not getattr(record, "on_bar", False):
-            print(record.getMessage(), file=sys.stderr, flush=True)  # looked up late: a live bar replaces stderr
+            with suppress(OSError):  # the terminal has just closed
+                print(record.getMessage(), file=sys.stderr, flush=True)  # looked up late: a live bar replaces stderr
 
 
 def show_messages() -> None:

@@ -40,7 +40,7 @@ CASES = {
     "unknown run": ("train:\n  continue_from: nothing", ":3  train.continue_from", "no such run"),
     "tab": ("train:\n\tnodes: 1", ":3", "not valid YAML"),
     "two documents": ("---\nstack: cpu", ":3", "second document"),
-    "deep": ("description: " + "[" * 100_000, ":2", "nested 32 deep"),
+    "deep": ("description: " + "[" * 40 + "]" * 40, ":2", "nested 32 deep"),
     "alias bomb": (
         "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(30)),
         ":1",

@@ -8,5 +8,5 @@ rule data:
         graph.log("data"),
     benchmark:
         graph.benchmark("data")
-    shell:
-        RUN_STEP
+    run:
+        graph.run(rule, wildcards.step, log[0])

@@ -8,8 +8,8 @@ rule source:
         graph.log("source"),
     benchmark:
         graph.benchmark("source")
-    shell:
-        RUN_STEP
+    run:
+        graph.run(rule, wildcards.step, log[0])
 
 
 rule patch:
@@ -22,8 +22,8 @@ rule patch:
         graph.log("patch"),
     benchmark:
         graph.benchmark("patch")
-    shell:
-        RUN_STEP
+    run:
+        graph.run(rule, wildcards.step, log[0])
 
 
 rule env:
@@ -36,5 +36,5 @@ rule env:
         graph.log("env"),
     benchmark:
         graph.benchmark("env")
-    shell:
-        RUN_STEP
+    run:
+        graph.run(rule, wildcards.step, log[0])

@@ -9,5 +9,5 @@ rule export:
     benchmark:
         graph.benchmark("export")
     threads: workflow.cores
-    shell:
-        RUN_STEP
+    run:
+        graph.run(rule, wildcards.step, log[0])

@@ -8,8 +8,8 @@ rule model:
         graph.log("model"),
     benchmark:
         graph.benchmark("model")
-    shell:
-        RUN_STEP
+    run:
+        graph.run(rule, wildcards.step, log[0])
 
 
 rule derive:
@@ -23,5 +23,5 @@ rule derive:
     benchmark:
         graph.benchmark("derive")
     threads: workflow.cores
-    shell:
-        RUN_STEP
+    run:
+        graph.run(rule, wildcards.step, log[0])

@@ -9,5 +9,5 @@ rule quantize:
     benchmark:
         graph.benchmark("quantize")
     threads: workflow.cores
-    shell:
-        RUN_STEP
+    run:
+        graph.run(rule, wildcards.step, log[0])

@@ -8,5 +8,5 @@ rule report:
         graph.log("report"),
     benchmark:
         graph.benchmark("report")
-    shell:
-        RUN_STEP
+    run:
+        graph.run(rule, wildcards.step, log[0])

@@ -11,5 +11,5 @@ rule serve:
     threads: workflow.cores
     resources:
         devices=1,
-    shell:
-        RUN_STEP
+    run:
+        graph.run(rule, wildcards.step, log[0])

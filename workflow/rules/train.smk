@@ -12,5 +12,5 @@ rule train:
     threads: workflow.cores
     resources:
         devices=1,
-    shell:
-        RUN_STEP
+    run:
+        graph.run(rule, wildcards.step, log[0])

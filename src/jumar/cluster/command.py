@@ -19,6 +19,10 @@ class Command:
     cwd: str | None = None
     container: list[str] = field(default_factory=list)
     """The engine's `run` command, up to and including the image."""
+    scratch: str | None = None
+    """Names the command's private folder in /tmp; a random one if unset."""
+    logs: dict[str, str] = field(default_factory=dict)
+    """Folders below the private one, each with the place that it is copied to unless the command succeeds."""
 
     def shown(self) -> dict[str, Any]:
         return vars(self) | {"variables": redact_variables(self.variables)}

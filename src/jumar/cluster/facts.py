@@ -1,18 +1,34 @@
 """Ask hosts what they have, all at once."""
 
 import json
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from jumar.cluster.command import Command
 from jumar.cluster.process import LOCALHOST, Process, host_python, script_argv
 from jumar.config.project import Loaded
 from jumar.config.site import Site
-from jumar.errors import raise_all, suggest
+from jumar.errors import raise_all
 
 LOOPBACK = "127.0.0.1"
-_ANSWER_SECONDS = 60
+_ANSWER_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Questions:
+    files: Sequence[str] = ()
+    programs: Sequence[str] = ()
+    libraries: Sequence[str] = ()
+    folders: Sequence[str] = ()
+    ports: Sequence[int] = ()
+    probes: Sequence[Sequence[str]] = ()
+    python: str | None = None
+    """The interpreter whose packages to list."""
+    head: tuple[str, int] | None = None
+    """An address to try connecting to."""
 
 
 @dataclass(frozen=True)
@@ -23,9 +39,14 @@ class HostFacts:
     ports: list[int]
     cann: str | None
     driver: str | None
+    packages: list[str]
+    free_bytes: dict[str, int | None]
     missing_files: list[str]
     missing_programs: list[str]
     missing_libraries: list[str]
+    taken_ports: list[int]
+    head_unreachable: str | None
+    probes: list[tuple[int, str]]
 
 
 @dataclass(frozen=True)
@@ -41,48 +62,55 @@ class Network:
         return next(iter(self.addresses.values()))
 
 
+def _start(site: Site, host: str, request: dict[str, Any], container: Sequence[str] = ()) -> Process:
+    argv = [*script_argv(host_python(site, bool(container)), "host_facts"), json.dumps(request)]
+    return Process(site, Command(host, argv, site.variables, container=list(container)))
+
+
+def _answer_of(process: Process, deadline: float) -> Any:
+    """None if there is none in time."""
+    while True:
+        ended = process.wait(0.02) is not None
+        if line := next((line for line in reversed(list(process.tail)) if line.startswith('{"')), None):
+            return json.loads(line)
+        if ended or time.monotonic() > deadline:
+            return None
+
+
 def gather_facts(
-    site: Loaded[Site],
-    hosts: list[str],
-    files: Sequence[str] = (),
-    programs: Sequence[str] = (),
-    libraries: Sequence[str] = (),
-    container: Sequence[str] = (),
-) -> list[HostFacts]:
-    wanted = {"ascend_home": site.value.ascend_home, "files": files, "programs": programs, "libraries": libraries}
-    argv = [*script_argv(host_python(site.value, bool(container)), "host_facts"), json.dumps(wanted)]
-    facts, faults = [], []
+    site: Site, hosts: list[str], questions: Questions, container: Sequence[str] = ()
+) -> tuple[list[HostFacts], dict[str, str]]:
+    """The facts of the hosts that answer, and what went wrong with each of the others."""
+    request, deadline = asdict(questions) | {"ascend_home": site.ascend_home}, time.monotonic() + _ANSWER_SECONDS
+    facts, mute = [], {}
     with ExitStack() as cleanup:
-        processes = [
-            Process(site.value, Command(host, argv, site.value.variables, container=list(container))) for host in hosts
-        ]
+        processes = [_start(site, host, request, container) for host in hosts]
         for process in processes:
             cleanup.callback(process.stop)
         for process in processes:
-            if process.wait(_ANSWER_SECONDS) == 0:
-                answer = next(line for line in reversed(process.tail) if line.startswith("{"))
-                facts.append(HostFacts(process.host, **json.loads(answer)))
+            if answer := _answer_of(process, deadline):
+                facts.append(HostFacts(process.host, **answer))
             else:
-                said = process.tail[-1] if process.tail else f"no answer in {_ANSWER_SECONDS} s"
-                fix = f"`ssh {process.host} python3 --version` must work without a prompt, and give 3.8 or newer."
-                faults.append(site.fault("hosts", cause=f"{process.host}: {said}", fix="" if container else fix))
-    raise_all(faults)
-    return facts
+                mute[process.host] = process.tail[-1] if process.tail else f"no answer in {_ANSWER_SECONDS} s"
+    return facts, mute
 
 
-def network_of(site: Loaded[Site], facts: list[HostFacts]) -> Network:
+@contextmanager
+def listening(site: Site, host: str) -> Iterator[tuple[str, int] | None]:
+    """An open port on the host's cluster interface, if it can be had."""
+    process = _start(site, host, {"listen_on": site.interface})
+    try:
+        answer = _answer_of(process, time.monotonic() + _ANSWER_SECONDS)
+        yield answer and tuple(answer["listening"])
+    finally:
+        process.stop()
+
+
+def network_of(site: Site, facts: list[HostFacts]) -> Network:
     ports = [str(port) for port in facts[0].ports]
-    if site.value.kind == "local":
+    if site.kind == "local":
         return Network({facts[0].host: LOOPBACK}, ports)
-    interface = site.value.interface or ""
-    raise_all(
-        site.fault(
-            "interface", cause=f"{each.host} has no address on `{interface}`.", fix=suggest(interface, each.addresses)
-        )
-        for each in facts
-        if interface not in each.addresses
-    )
-    return Network({each.host: each.addresses[interface] for each in facts}, ports)
+    return Network({each.host: each.addresses[str(site.interface)] for each in facts}, ports)
 
 
 def first_hosts(site: Site, count: int) -> list[str]:
@@ -93,7 +121,10 @@ def first_hosts(site: Site, count: int) -> list[str]:
 
 
 def find_network(site: Loaded[Site], nodes: int) -> Network:
-    return network_of(site, gather_facts(site, first_hosts(site.value, nodes)))
+    """For hosts that have passed their checks."""
+    facts, mute = gather_facts(site.value, first_hosts(site.value, nodes), Questions())
+    raise_all(site.fault("hosts", cause=f"{host}: {said}") for host, said in mute.items())
+    return network_of(site.value, facts)
 
 
 def placeholder_network(site: Site, nodes: int) -> Network:

@@ -1,4 +1,4 @@
-"""A command that runs on this machine or through ssh, and can never outlive the controller."""
+"""A command that runs on a host, says when the host falls silent, and can never outlive the controller."""
 
 import json
 import os
@@ -8,39 +8,61 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
 from jumar.cluster.command import Command
 from jumar.config.site import Site
 from jumar.errors import JumarError, fault
+from jumar.runtime.tether import FAREWELL, HEARTBEAT
 from jumar.secrets import redact
 from jumar.store.job import Job
 
 LOCALHOST = "localhost"
-_SSH = ["-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10", "-o", "ServerAliveInterval=15"]
+_UNREACHABLE = 255  # ssh's exit code for its own failures
+_SSH = ["-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10"]
 _STOP_SECONDS = 20
+_CLEAN_UP_SECONDS = 5
+_FIRST_SIGN_SECONDS = 600  # a container may take minutes to start
+_LONGEST_LINE = 1 << 20
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _FRAME = re.compile(r'^\s+(File "|\^+$|[~^]+$)|^Traceback|^Set the environment variable HYDRA')
+
+
+class RoutedSite(Site):
+    """A site whose hosts were handed out for one job."""
+
+    routes: dict[str, list[str]]
+    """For each host, the words that run a command there."""
 
 
 def host_python(site: Site, in_container: bool = False) -> str:
     return sys.executable if site.kind == "local" and not in_container else "python3"
 
 
+@cache
+def _source(module: str) -> str:
+    return files("jumar.runtime").joinpath(f"{module}.py").read_text()
+
+
 def script_argv(python: str, module: str) -> list[str]:
     """Run one of the stand-alone runtime modules on a host that may not see any of our files."""
-    return [python, "-I", "-c", files("jumar.runtime").joinpath(f"{module}.py").read_text()]
+    return [python, "-I", "-S", "-c", _source(module)]
 
 
 def _launcher(site: Site, command: Command) -> list[str]:
     argv = [*command.container, *script_argv(host_python(site, bool(command.container)), "tether")]
+    if site.kind == "local":
+        return argv
     if site.kind == "ssh":
         return ["ssh", *site.ssh_options, *_SSH, command.host, shlex.join(["exec", *argv])]
-    return argv
+    assert isinstance(site, RoutedSite), "the hosts must be held first"
+    return [*site.routes[command.host], *argv]
 
 
 class Process:
@@ -54,6 +76,11 @@ class Process:
     ) -> None:
         self.host, self.log_file = command.host, log_file
         self.tail: deque[str] = deque(maxlen=200)
+        self._given_up = self._signed_off = False
+        self.log_error: OSError | None = None
+        self._patience = None if site.kind == "local" else site.supervision.lost_seconds
+        self._listening_since: float | None = time.monotonic() + _FIRST_SIGN_SECONDS
+        self._stopping = threading.Event()
         launcher = _launcher(site, command)
         try:
             self._child = subprocess.Popen(
@@ -66,50 +93,96 @@ class Process:
             )
         except FileNotFoundError:
             raise fault(launcher[0], "This program is not installed here, and the site needs it.") from None
-        assert self._child.stdin
         self._reader = threading.Thread(target=self._copy_output, args=[on_line], daemon=True)
         self._reader.start()
-        with suppress(BrokenPipeError):  # its exit code and output say why
-            self._child.stdin.write(json.dumps(vars(command)).encode() + b"\n")
-            self._child.stdin.flush()
+        threading.Thread(target=self._send, args=[command], daemon=True).start()
+
+    @property
+    def silence(self) -> float:
+        """Seconds since the host last gave a sign of life. Time that we spend on a slow disk does not count."""
+        since = self._listening_since
+        return max(0, time.monotonic() - since) if self._patience and since else 0
 
     def wait(self, seconds: float | None = None) -> int | None:
         """The exit code, or None if it still runs after that long."""
-        try:
-            code = self._child.wait(seconds)
-        except subprocess.TimeoutExpired:
-            return None
+        deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+        while self._child.poll() is None:
+            # By then the host has heard nothing either, and has ended the command: nothing writes behind our back.
+            if self._patience and self.silence > self._patience + _CLEAN_UP_SECONDS:
+                self._given_up = True
+                self._kill()
+            elif (left := deadline - time.monotonic()) <= 0:
+                return None
+            else:
+                with suppress(subprocess.TimeoutExpired):
+                    self._child.wait(min(left, 0.1))
         self._reader.join(1)
-        return code
+        return _UNREACHABLE if self._given_up else self._child.returncode
+
+    @property
+    def is_unreachable(self) -> bool:
+        """Whether it ended because the way to its host did. The host's own side announces every other end."""
+        return self._patience is not None and self.wait(0) is not None and not self._signed_off
 
     def ask_to_stop(self) -> None:
-        assert self._child.stdin
-        with suppress(BrokenPipeError):
-            self._child.stdin.close()
+        self._stopping.set()
 
-    def stop(self) -> None:
+    def stop(self, wait_for_silent_host: bool = False) -> None:
         self.ask_to_stop()
-        if self.wait(_STOP_SECONDS) in (None, -signal.SIGKILL):  # the tether could not clean up
-            with suppress(ProcessLookupError):
-                os.killpg(self._child.pid, signal.SIGKILL)
-            self.wait()
+        extra = (self._patience or 0) if wait_for_silent_host else 0
+        if self.wait(_STOP_SECONDS + extra) in (None, -signal.SIGKILL):  # the tether could not clean up
+            self._kill()
+
+    def _kill(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self._child.pid, signal.SIGKILL)
+        self._child.wait()
 
     def failure(self, what: str) -> JumarError:
+        if self._given_up:
+            return fault(self.host, f"{what} stopped: this host was silent for {self._patience:g} s.")
         code = self._child.returncode
         killed = " (killed: perhaps out of memory)" if code in (-signal.SIGKILL, 128 + signal.SIGKILL) else ""
         lines = [line[:400] for line in self.tail if line.strip() and not _FRAME.search(line)][-12:]
         fix = f"The whole log is {self.log_file}" if self.log_file else ""
         return fault(f"{what} failed on {self.host} with exit code {code}{killed}:", "\n".join(lines), fix)
 
-    def _copy_output(self, on_line: Callable[[str], None]) -> None:
+    def _send(self, command: Command) -> None:
+        assert self._child.stdin
+        with suppress(BrokenPipeError), self._child.stdin as pipe:  # its exit code and output say why it broke
+            pipe.write(json.dumps(vars(command) | {"patience": self._patience}).encode() + b"\n")
+            pipe.flush()
+            while not self._stopping.wait(1):
+                pipe.write(HEARTBEAT)
+                pipe.flush()
+
+    def _lines(self) -> Iterator[bytes]:
+        """A heartbeat may arrive in the middle of a line."""
         assert self._child.stdout
-        with self._child.stdout, Path(self.log_file or os.devnull).open("ab", buffering=0) as log:
-            for raw in self._child.stdout:
+        line = b""
+        with self._child.stdout as pipe:
+            while piece := pipe.readline(_LONGEST_LINE):
+                self._listening_since = None
+                self._signed_off |= piece.endswith(FAREWELL)
+                line += piece.removesuffix(HEARTBEAT).removesuffix(FAREWELL)
+                if line.endswith(b"\n") or len(line) >= _LONGEST_LINE:
+                    yield line
+                    line = b""
+                self._listening_since = time.monotonic()
+        yield from filter(None, [line])
+
+    def _copy_output(self, on_line: Callable[[str], None]) -> None:
+        with ExitStack() as files:
+            log = None
+            for raw in self._lines():
                 line = redact(_COLOURS.sub("", raw.decode(errors="replace"))).rstrip("\r\n")
                 self.tail.append(line)
-                on_line(line)
-                with suppress(OSError):  # on a full disk, keep draining the pipe so that the command can fail
+                try:
+                    on_line(line)
+                    log = log or files.enter_context(Path(self.log_file or os.devnull).open("ab", buffering=0))
                     log.write(line.encode() + b"\n")
+                except OSError as error:  # on a full disk, keep draining the pipe so that the command can fail
+                    self.log_error = error
 
 
 @contextmanager
@@ -121,7 +194,7 @@ def started(
     with ExitStack() as cleanup:
         processes = []
         for command in commands:
-            log_file = job.log_file(name if command.host == LOCALHOST else f"{name}-{command.host}")
+            log_file = job.log_folder(command.host) / f"{name}.log"
             processes.append(Process(job.setup.site.value, command, log_file, job.lock, on_line))
             cleanup.callback(processes[-1].stop)
         try:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Generic
 
 from jumar.config.document import Document, read_document
+from jumar.config.hosts import read_hostfile
 from jumar.config.inherit import flatten_overrides, inherit
 from jumar.config.recipe import Recipe
 from jumar.config.schema import S, validate
@@ -52,7 +53,12 @@ class Project:
 
     def site(self, name: str) -> Loaded[Site]:
         document = self._read("site", name, asked_at=_FOLDERS["site"])
-        return Loaded(name, validate(Site, document), document)
+        site = validate(Site, document)
+        if site.hostfile:
+            if not (path := self.path(site.hostfile)).is_file():
+                raise self.missing(site.hostfile, document.where("hostfile"))
+            site = site.model_copy(update={"hosts": read_hostfile(path, site.hostfile)})
+        return Loaded(name, site, document)
 
     def stack(self, name: str, asked_at: str = _FOLDERS["stack"]) -> Loaded[Stack]:
         document = self._read("stack", name, asked_at)

@@ -1,35 +1,13 @@
 """A site says where: hosts, device type, storage, mirrors, and how an environment is provided."""
 
-import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, PositiveInt, model_validator
+from pydantic import AfterValidator, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from jumar.config.hosts import expand_hosts
 from jumar.config.schema import Section, Variables
 
-MAX_HOSTS = 10_000
-_RANGE = re.compile(r"\[(\d{1,9})-(\d{1,9})\]")
-
-
-def _expand_hosts(patterns: list[str]) -> list[str]:
-    hosts: list[str] = []
-    for pattern in patterns:
-        if found := _RANGE.search(pattern):
-            numbers = range(int(found[1]), int(found[2]) + 1)
-            if not 0 < len(numbers) <= MAX_HOSTS - len(hosts):
-                raise ValueError(f"`{pattern}` must count upwards, and a site has at most {MAX_HOSTS:,} hosts")
-            before, after = pattern[: found.start()], pattern[found.end() :]
-            hosts += [f"{before}{number:0{len(found[1])}}{after}" for number in numbers]
-        else:
-            hosts.append(pattern)
-    seen = set()
-    for host in hosts:
-        if not re.fullmatch(r"\w[\w.@:-]*", host):
-            raise ValueError(f"`{host}` is not a host name or a range such as `npu[01-32]`")
-        if host in seen:
-            raise ValueError(f"`{host}` is listed twice")
-        seen.add(host)
-    return hosts
+_KIND_OF_KEY = {"hosts": "ssh", "hostfile": "ssh", "ssh_options": "ssh", "slurm_options": "slurm", "ray_address": "ray"}
 
 
 class Mirrors(Section):
@@ -70,15 +48,40 @@ class Environment(Section):
         return self
 
 
+class Supervision(Section):
+    lost_seconds: PositiveFloat = 60
+    """A host that is silent for this long is given up, and ends the run's processes by itself."""
+    hang_seconds: PositiveFloat = 600
+    """A step may take five times as long as the slowest recent one, and always this long."""
+    load_seconds: PositiveFloat | None = None
+    """How long loading, or a first save or validation, may show nothing new; an hour and 10 s a GB if unset."""
+    nan_steps: NonNegativeInt = 3
+    """This many steps in a row with a NaN gradient or loss stop the run; 0 lets it go on."""
+    collapse_steps: NonNegativeInt = 10
+    """This many steps in a row with the reward back at its floor stop the run; 0 lets it go on."""
+    retries: NonNegativeInt = 3
+    """How often to start again without having reached a new checkpoint."""
+    wait_seconds: NonNegativeFloat = 1800
+    """How long to wait for enough healthy hosts after a fault, and for pods to appear."""
+    notify: list[str] = []
+    """A command that is run when training restarts, fails or finishes, with the event as JSON on its input."""
+
+
 class Site(Section):
     description: str = ""
     """One line for people."""
-    kind: Literal["local", "ssh"] = "local"
-    """This machine, or hosts reached with the system's `ssh`."""
-    hosts: Annotated[list[str], AfterValidator(_expand_hosts)] = []
-    """Names or ranges such as `npu[01-32]`. The first one builds environments and heads Ray."""
+    kind: Literal["local", "ssh", "slurm", "ray", "pods"] = "local"
+    """This machine, hosts reached with `ssh`, Slurm, a running Ray cluster, or pods that run `jumar node`."""
+    hosts: Annotated[list[str], AfterValidator(expand_hosts)] = []
+    """Names or ranges such as `npu[01-32]`. Those beyond a recipe's need are spares."""
+    hostfile: str | None = None
+    """An MPI hostfile, in place of `hosts`."""
     ssh_options: list[str] = []
     """Further arguments for `ssh`."""
+    slurm_options: list[str] = []
+    """Further arguments for `salloc`, such as `--partition=npu` and `--gres=npu:16`."""
+    ray_address: str | None = None
+    """The Ray cluster's job server, such as `http://head:8265`."""
     interface: str | None = None
     """The network interface that joins the hosts."""
     device: Literal["cpu", "cuda", "A2", "A3"] = "cpu"
@@ -97,6 +100,16 @@ class Site(Section):
     environment: Environment = Environment()
     variables: Variables = {}
     """Environment variables for every command on the hosts. They are no part of any fingerprint."""
+    supervision: Supervision = Supervision()
+
+    @model_validator(mode="after")
+    def _keys_suit_the_kind(self) -> Self:
+        for key, kind in _KIND_OF_KEY.items():
+            if getattr(self, key) and self.kind != kind:
+                raise ValueError(f"`{key}` needs `kind: {kind}`")
+        if self.hosts and self.hostfile:
+            raise ValueError("Give `hosts` or `hostfile`, not both")
+        return self
 
     @property
     def accelerator(self) -> str:

@@ -15,11 +15,12 @@ from uv import find_uv_bin
 from jumar.cluster import process
 from jumar.cluster.command import Command
 from jumar.cluster.facts import first_hosts
+from jumar.cluster.runtime_copy import publish_runtime, runtime_folder
 from jumar.config.setup import Setup
 from jumar.envs import images
 from jumar.envs.archive import ARCHIVE
 from jumar.envs.container import IMAGE_ARCHIVE, IMAGE_ROOT, prepared_base, run_prefix
-from jumar.envs.environment import Environment, cann_scripts, publish_runtime, runtime_folder
+from jumar.envs.environment import Environment, cann_scripts
 from jumar.envs.indexes import local_places, pip_config, torch_index
 from jumar.envs.plan import architecture, lock_pins
 from jumar.envs.requirements import check_requirements
@@ -43,7 +44,7 @@ def run(job: Job) -> Outcome:
     if environment.kind == "container":
         images.prepare_base(job, host)
     base = run_prefix(setup, prepared_base(setup)) if environment.kind == "container" else []
-    facts = check_requirements(setup, [host], base, building=environment.kind != "existing")[0]
+    facts = check_requirements(setup, [host], container=base, building=environment.kind != "existing").require_fit()[0]
     files = [job.folder / _RECORD]
     if environment.kind != "existing":
         process.run(job, "build", [_build_command(job, host, pins, facts.cann)], _relay)

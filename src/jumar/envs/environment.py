@@ -1,17 +1,16 @@
 """Make the commands that run inside a stack, whether it is a virtual environment or a container."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
-import jumar.runtime
 from jumar.cluster.command import Command
 from jumar.cluster.facts import first_hosts
+from jumar.cluster.runtime_copy import runtime_folder
 from jumar.config.setup import Setup
 from jumar.envs.container import IMAGE_ROOT, image_name, run_prefix
 from jumar.envs.plan import SOURCE_PLACEHOLDER
-from jumar.store.files import replacing
-from jumar.store.step import Step, digest
+from jumar.store.step import Step
 
 _INTERFACE_VARIABLES = {
     "cpu": ["GLOO_SOCKET_IFNAME"],
@@ -21,24 +20,6 @@ _INTERFACE_VARIABLES = {
 # The last one would make each of Ray's processes compile torch anew.
 _CALLERS_PYTHON = ["RAY_ADDRESS", "PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV", "PYTHONDONTWRITEBYTECODE"]
 _ALWAYS = {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1", "PYTHONNOUSERSITE": "1", "HF_HUB_OFFLINE": "1"}
-
-
-@cache
-def _runtime_files() -> dict[str, str]:
-    package = Path(jumar.runtime.__file__).parent
-    return {str(path.relative_to(package.parents[1])): path.read_text() for path in package.rglob("*.py")}
-
-
-def runtime_folder(results: Path) -> Path:
-    """Hosts use a copy in the shared results, which an upgrade of Jumar cannot change under a running job."""
-    return results / "cache" / "runtime" / digest(_runtime_files())
-
-
-def publish_runtime(results: Path) -> None:
-    for name, text in (_runtime_files() | {"jumar/__init__.py": ""}).items():
-        if not (path := runtime_folder(results) / name).exists():
-            with replacing(path) as draft:
-                draft.write_text(text)
 
 
 def cann_scripts(setup: Setup) -> list[str]:

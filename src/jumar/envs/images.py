@@ -4,9 +4,10 @@ from pathlib import Path
 
 from jumar.cluster import process
 from jumar.cluster.command import Command
+from jumar.cluster.runtime_copy import publish_runtime
 from jumar.envs.archive import empty_folder
 from jumar.envs.container import IMAGE_ARCHIVE, base_containerfile, containerfile, image_name, prepared_base
-from jumar.envs.environment import Environment, publish_runtime
+from jumar.envs.environment import Environment
 from jumar.progress import log
 from jumar.secrets import without_secrets
 from jumar.store.files import write_text

@@ -4,20 +4,19 @@ import argparse
 import contextlib
 import os
 import shlex
-import shutil
-import signal
 import socket
 import subprocess
 import sys
-import threading
 import time
 from pathlib import Path
+from typing import NoReturn
 
 import ray
 
 # verl reserves 3 CPUs beside each device and a few for its helpers; with fewer, Ray waits for ever.
 _CPUS_PER_DEVICE, _CPUS_FOR_HELPERS = 3, 3
 _JOIN_SECONDS = 600
+_VITAL = {"raylet", "gcs_server"}
 
 
 def _parse() -> argparse.Namespace:
@@ -28,7 +27,6 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--devices", type=int, required=True)
     parser.add_argument("--nodes", type=int, required=True)
     parser.add_argument("--object-store-bytes", type=int)
-    parser.add_argument("--logs", type=Path, required=True, help="where Ray's logs are kept")
     parser.add_argument("command", nargs="*", help="given to the head only")
     return parser.parse_args()
 
@@ -66,6 +64,11 @@ def _ray_folder() -> Path:
     return Path(os.environ["JUMAR_SCRATCH"], "ray")
 
 
+def _give_up(reason: str) -> NoReturn:
+    print(f"Error: {reason}.", file=sys.stderr)
+    sys.exit(os.EX_TEMPFAIL)
+
+
 def _wait_for_head(head: str) -> None:
     host, _, port = head.rpartition(":")
     deadline = time.monotonic() + _JOIN_SECONDS
@@ -73,7 +76,7 @@ def _wait_for_head(head: str) -> None:
         with contextlib.suppress(OSError), socket.create_connection((host, int(port)), timeout=5):
             return
         time.sleep(0.5)
-    sys.exit(f"Error: Ray's head at {head} did not answer within {_JOIN_SECONDS} s.")
+    _give_up(f"Ray's head at {head} did not answer within {_JOIN_SECONDS} s")
 
 
 def _wait_for_devices(options: argparse.Namespace) -> None:
@@ -81,9 +84,21 @@ def _wait_for_devices(options: argparse.Namespace) -> None:
     wanted, deadline = options.nodes * options.devices, time.monotonic() + _JOIN_SECONDS
     while (joined := int(ray.cluster_resources().get(options.resource, 0))) < wanted:
         if time.monotonic() > deadline:
-            sys.exit(f"Error: only {joined} of {wanted} devices joined Ray within {_JOIN_SECONDS} s.")
+            _give_up(f"only {joined} of {wanted} devices joined Ray within {_JOIN_SECONDS} s")
         time.sleep(0.5)
     ray.shutdown()
+
+
+def _wait_for(command: "subprocess.Popen[bytes] | None") -> int:
+    """Ray itself takes a minute to notice that a part of it has died."""
+    while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT):
+        if command and ended.si_pid == command.pid:
+            return code if (code := command.wait()) >= 0 else 128 - code
+        name = Path(f"/proc/{ended.si_pid}/comm").read_text().strip()
+        code = os.waitstatus_to_exitcode(os.waitpid(ended.si_pid, 0)[1])
+        if name in _VITAL:
+            break
+    _give_up(f"Ray's {name} ended with exit code {code}")
 
 
 def _restart_under_a_plain_path() -> None:
@@ -97,19 +112,12 @@ def _restart_under_a_plain_path() -> None:
 def main() -> int:
     _restart_under_a_plain_path()
     options = _parse()
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    code = 1
-    try:
-        _start_ray(options)
-        if not options.command:
-            threading.Event().wait()
-        if options.nodes > 1:
-            _wait_for_devices(options)
-        code = subprocess.call(options.command, env=os.environ | {"RAY_ADDRESS": options.head})
-    finally:
-        if code and (logs := _ray_folder() / "session_latest" / "logs").is_dir():
-            shutil.copytree(logs, options.logs, dirs_exist_ok=True)
-    return code if code >= 0 else 128 - code
+    _start_ray(options)
+    if not options.command:
+        return _wait_for(None)
+    if options.nodes > 1:
+        _wait_for_devices(options)
+    return _wait_for(subprocess.Popen(options.command, env=os.environ | {"RAY_ADDRESS": options.head}))
 
 
 if __name__ == "__main__":

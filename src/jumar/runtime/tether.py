@@ -1,7 +1,8 @@
-"""Run one command, and end every process it started once it exits or our standard input closes.
+"""Run one command, and end every process it started once it exits or the controller is gone.
 
-The command arrives as one line of JSON on standard input, so no secret is in an argument list. The pipe closes
-however the controller dies, on this machine or through ssh. Runs on a bare host's Python 3.8.
+The command arrives as one line of JSON on standard input, so no secret is in an argument list. That pipe closes when
+the controller dies; a cut link closes nothing, so both sides also send a sign of life each second.
+Runs on a bare host's Python 3.8.
 """
 
 from __future__ import annotations
@@ -16,13 +17,14 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
+HEARTBEAT, FAREWELL = b"\x06\n", b"\x03\n"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _GRACE_SECONDS = 3
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _SOURCE_SCRIPTS = 'scripts=("$@"); set --; for s in "${scripts[@]}"; do source "$s" >&2; done; exec env -0'
 
 
@@ -79,40 +81,90 @@ def _end_descendants() -> None:
                 pass
 
 
-def _supervise(command: dict[str, Any], scratch: str) -> int:
+def _supervise(command: dict[str, Any], scratch: Path) -> int:
     stop: list[int] = []
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    for number in _STOP_SIGNALS:
         signal.signal(number, lambda received, _: stop.append(received))
     if command["open_files"]:
         _raise_open_files(command["open_files"])
     child = subprocess.Popen(
         command["argv"],
         cwd=command["cwd"] or scratch,
-        env={"TMPDIR": scratch, **_environment(command), "JUMAR_SCRATCH": scratch},
+        env={"TMPDIR": str(scratch), **_environment(command), "JUMAR_SCRATCH": str(scratch)},
         stdin=subprocess.DEVNULL,
         preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
     )
-    while not stop and not select.select([sys.stdin], [], [], 0.02)[0]:
+    heard = time.monotonic()
+    while not stop:
+        if select.select([0], [], [], 0.02)[0]:
+            heard = time.monotonic()
+            if not _controller_spoke():
+                break
+        elif command["patience"] and time.monotonic() - heard > command["patience"]:
+            break
         pid, status = os.waitpid(-1, os.WNOHANG)  # also reaps the orphans that were handed to us
         if pid == child.pid:
-            return os.WEXITSTATUS(status) if os.WIFEXITED(status) else 128 + os.WTERMSIG(status)
+            return _exit_code(status)
     return 128 + signal.SIGTERM
+
+
+def _controller_spoke() -> bool:
+    try:
+        return bool(os.read(0, 4096))
+    except OSError:
+        return False
+
+
+def _exit_code(status: int) -> int:
+    return os.WEXITSTATUS(status) if os.WIFEXITED(status) else 128 + os.WTERMSIG(status)
+
+
+def _tell(sign: bytes) -> None:
+    with contextlib.suppress(OSError):
+        os.write(1, sign)
+
+
+def _guard(twin: int, beating: bool) -> int:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: os.kill(twin, signal.SIGTERM))
+    if beating:
+        signal.signal(signal.SIGALRM, lambda *_: _tell(HEARTBEAT))
+        signal.setitimer(signal.ITIMER_REAL, 0.001, 1)
+    status = os.waitpid(twin, 0)[1]
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    return _exit_code(status)
+
+
+def _keep_logs(scratch: Path, wanted: dict[str, str]) -> None:
+    for pattern, destination in wanted.items():
+        for folder in sorted(scratch.glob(pattern))[:1]:
+            with contextlib.suppress(OSError):
+                shutil.copytree(folder, destination, dirs_exist_ok=True)
 
 
 def main() -> int:
     if not (line := sys.stdin.buffer.readline()):
         return 1
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # a process that detaches itself stays our descendant
+    command, code = json.loads(line), 127
     # Ray's socket paths must fit in 107 bytes, which a user's TMPDIR may not allow.
-    scratch = tempfile.mkdtemp(prefix="jumar-", dir="/tmp")
+    scratch = Path("/tmp", f"jumar-{command['scratch'] or os.urandom(6).hex()}")
+    scratch.mkdir(mode=0o700)
     try:
-        return _supervise(json.loads(line), scratch)
+        twin = os.fork()  # if either of the two is killed, the other cleans up
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # a process that detaches itself stays our descendant
+        if not twin:
+            _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+        code = _guard(twin, bool(command["patience"])) if twin else _supervise(command, scratch)
     except (OSError, subprocess.CalledProcessError) as error:
         print(f"Error: the command could not start: {error}", file=sys.stderr)
-        return 127
     finally:
         _end_descendants()
+        _keep_logs(scratch, command["logs"] if code else {})
         shutil.rmtree(scratch, ignore_errors=True)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    _tell(FAREWELL)
+    return code
 
 
 if __name__ == "__main__":

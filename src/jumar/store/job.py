@@ -16,6 +16,7 @@ from jumar.errors import JumarError, fault
 from jumar.secrets import redact
 from jumar.store.checksums import checksums
 from jumar.store.files import read_json, share_folder, visible_files, write_json
+from jumar.store.journal import LOGS, attach, messages_kept
 from jumar.store.lock import locked
 from jumar.store.manifest import (
     FORMAT_VERSION,
@@ -32,8 +33,11 @@ from jumar.store.survey import FAILURE, STARTED
 
 log = logging.getLogger("jumar")
 
-LOGS = "logs"
 _WORK = ".work"
+
+
+def name_attempt() -> str:
+    return time.strftime("%Y%m%d-%H%M%S")
 
 
 @dataclass
@@ -43,7 +47,7 @@ class Job:
     forced: bool = False
     lock: int | None = None
     commands: list[dict[str, Any]] = field(default_factory=list)
-    attempt: str = field(default_factory=lambda: time.strftime("%Y%m%d-%H%M%S"))
+    attempt: str = field(default_factory=name_attempt)
 
     @property
     def folder(self) -> Path:
@@ -63,12 +67,12 @@ class Job:
             return manifest
         raise fault(self.input(role), "This input is not finished.", "Give the same command again.")
 
-    def input_files(self, role: str) -> list[str]:
-        return list(self.input_manifest(role)["files"])
+    def input_bytes(self, role: str) -> int:
+        return sum(entry["size"] for entry in self.input_manifest(role)["files"].values())
 
-    def log_file(self, name: str) -> Path:
-        (folder := self.folder / LOGS).mkdir(exist_ok=True)
-        return folder / f"{self.attempt}-{name}.log"
+    def log_folder(self, host: str) -> Path:
+        (folder := self.folder / LOGS / self.attempt / host).mkdir(parents=True, exist_ok=True)
+        return folder
 
 
 @dataclass
@@ -82,7 +86,7 @@ class Outcome:
 
 def execute(job: Job, work: Callable[[Job], Outcome]) -> None:
     folder = job.folder
-    with locked(folder, lambda: log.info("Waiting for the other process that works on %s", folder)) as job.lock:
+    with locked(folder, lambda: attach(folder)) as job.lock:
         inputs = input_contents(job.step, job.setup.results)
         started = read_json(folder / STARTED)
         if started and (job.forced or started["inputs"] != inputs):
@@ -95,7 +99,7 @@ def execute(job: Job, work: Callable[[Job], Outcome]) -> None:
         (folder / FAILURE).unlink(missing_ok=True)
         write_json(folder / STARTED, {"inputs": inputs, "settings": job.step.settings})
         began = time.time()
-        with _failure_recorded(folder):
+        with messages_kept(folder), _failure_recorded(folder):
             outcome = _from_bundle(job) or work(job)
             write_manifest(folder, _describe(job, outcome, inputs, began))
         shutil.rmtree(folder / _WORK, ignore_errors=True)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from jumar.store.files import link, read_json, write_json
+from jumar.store.lock import is_locked
 from jumar.store.manifest import read_manifest
 from jumar.store.step import Step
 from jumar.store.survey import STARTED
@@ -24,8 +25,16 @@ def refresh_links(results: Path, recipe: str, steps: dict[str, Step], starting: 
     for name, target in targets.items():
         link(home / name, target, within=results)
     last_run = read_json(home / _LAST_RUN) or {}
-    if (updated := last_run | {label: step.key for label, step in begun.items()}) != last_run:
+    updated = last_run | {label: step.key for label, step in begun.items()}
+    for label, key in last_run.items():
+        if updated[label] != key and is_locked(results / "store" / key):  # `jumar stop` must still find it
+            updated[key.partition("/")[2]] = key
+    if updated != last_run:
         write_json(home / _LAST_RUN, updated)
+
+
+def last_run_folders(results: Path, recipe: str) -> dict[str, Path]:
+    return {label: results / "store" / key for label, key in (read_json(results / recipe / _LAST_RUN) or {}).items()}
 
 
 def changes_since_last_run(results: Path, recipe: str, label: str, step: Step) -> str | None:

@@ -45,12 +45,12 @@ def last_complete(run: Path, at_most: int | None = None) -> int:
     return next((step for step in steps if _is_complete(checkpoint_path(run, step))), 0)
 
 
-def set_aside_after(run: Path, step: int) -> list[int]:
+def set_aside_after(run: Path, step: int, label: str = "incomplete") -> list[int]:
     """verl would write into an incomplete checkpoint, leaving old and new files mixed."""
     later = [other for other in _steps(run) if other > step]
     for other in later:
         path = checkpoint_path(run, other)
-        shutil.rmtree(kept := path.with_name(f"incomplete_{other}"), ignore_errors=True)
+        shutil.rmtree(kept := path.with_name(f"{label}_{other}"), ignore_errors=True)
         path.rename(kept)
     return later
 

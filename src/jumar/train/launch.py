@@ -1,5 +1,6 @@
 """The commands that run verl: a Ray node on each host, and the trainer on the first."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,15 @@ from jumar.config.inherit import bare
 from jumar.config.setup import Setup
 from jumar.envs.environment import Environment
 from jumar.rewards.file import FROZEN_NAME
-from jumar.store.step import Step
+from jumar.store.journal import LOGS
+from jumar.store.step import Step, digest
 from jumar.train.checkpoints import CHECKPOINTS, checkpoint_path
 from jumar.train.hydra import override
+from jumar.train.interval import save_interval
 from jumar.train.metrics import LIVE, has_file_logger
 from jumar.train.settings import EPOCHS, KEEP, LOGGERS, SAVE_EVERY, STEPS, keys_file, values_of, written_overrides
 
 TENSORBOARD = "tensorboard"
-_DEFAULT_SAVE_EVERY = 10
 _CPU_OBJECT_STORE_BYTES = 256 << 20  # Ray would claim 30% of the memory that the model needs
 
 
@@ -32,7 +34,7 @@ def verl_overrides(setup: Setup, step: Step, resume_step: int) -> list[str]:
     defaults = {
         "trainer.project_name": "jumar",
         "trainer.experiment_name": setup.recipe.name,
-        SAVE_EVERY: _DEFAULT_SAVE_EVERY,
+        SAVE_EVERY: save_interval(setup, step),
     }
     if values.get(STEPS):
         defaults[EPOCHS] = values[STEPS]  # at its default of 30 epochs verl would stop early, without a checkpoint
@@ -50,7 +52,7 @@ def verl_overrides(setup: Setup, step: Step, resume_step: int) -> list[str]:
         "trainer.resume_mode": "resume_path" if resume_step else "disable",
         **({"trainer.resume_from_path": checkpoint_path(run, resume_step)} if resume_step else {}),
         **_reward_overrides(setup, run),
-        "hydra.run.dir": run / "logs" / "hydra",
+        "hydra.run.dir": run / LOGS / "hydra",
     }
     passed_on = {key: value for key, value in written.items() if bare(key) not in {KEEP, LOGGERS}}
     unset = {key: value for key, value in defaults.items() if key not in values}
@@ -67,7 +69,9 @@ def _reward_overrides(setup: Setup, run: Path) -> dict[str, Any]:
     return {f"{section}.path": run / FROZEN_NAME, f"{section}.name": reward.function, **kwargs}
 
 
-def train_commands(setup: Setup, step: Step, network: Network, resume_step: int, token: str) -> list[Command]:
+def train_commands(
+    setup: Setup, step: Step, network: Network, resume_step: int, token: str, attempt: str
+) -> list[Command]:
     train, stack = setup.recipe.value.train, setup.stack.value
     assert train
     environment, run = Environment(setup, step.inputs["env"]), step.folder(setup.results)
@@ -89,12 +93,13 @@ def train_commands(setup: Setup, step: Step, network: Network, resume_step: int,
     trainer = [environment.python, "-m", "verl.trainer.main_ppo"]
     trainer += [f"--config-name={train.config_name}"] if train.config_name else []
     trainer += verl_overrides(setup, step, resume_step)
-    return [
-        environment.command(
-            [*node, f"--address={address}", f"--logs={run}/logs/ray-{host}", *(["--", *trainer] if rank == 0 else [])],
-            host,
-            variables | train.variables,
-            address,
-        )
-        for rank, (host, address) in enumerate(network.addresses.items())
-    ]
+    commands = []
+    for rank, (host, address) in enumerate(network.addresses.items()):
+        logs = run / LOGS / attempt / host
+        # CANN writes straight to the shared disk, so that a host that dies has left its last words.
+        cann = {"ASCEND_PROCESS_LOG_PATH": str(logs / "cann")} if stack.accelerator == "npu" else {}
+        argv = [*node, f"--address={address}", *(["--", *trainer] if rank == 0 else [])]
+        command = environment.command(argv, host, variables | cann | train.variables, address)
+        # Most releases of Ray use the head's folder name on every host.
+        commands.append(replace(command, scratch=digest(token)[:12], logs={"ray/session_2*/logs": str(logs / "ray")}))
+    return commands

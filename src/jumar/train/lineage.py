@@ -11,6 +11,7 @@ from jumar.train.checkpoints import last_complete
 from jumar.train.settings import EPOCHS, STEPS
 
 _RECORD = ".lineage"
+_WORK_KEYS = ("data.train_batch_size", "data.max_response_length", "actor_rollout_ref.rollout.n")
 _SCHEDULE_KEYS = (
     "optim.lr_scheduler_type",
     "optim.warmup_style",
@@ -45,6 +46,18 @@ def _other_runs(setup: Setup, step: Step) -> dict[Path, dict[str, Any]]:
         for run in sorted(own.parent.glob(f"{step.name}-*"))
         if run != own and (record := read_json(run / _RECORD))
     }
+
+
+def runs_of_this_size(setup: Setup, step: Step) -> list[Path]:
+    """Other runs whose steps and saves should take as long as this one's."""
+
+    def size(record: dict[str, Any]) -> object:
+        overrides = record["settings"]["overrides"]
+        work = {key: overrides.get(key) for key in _WORK_KEYS}
+        return record["inputs"]["model"], record["settings"]["nodes"], record["settings"]["devices_per_node"], work
+
+    own = size(_record(setup, step))
+    return [run for run, record in _other_runs(setup, step).items() if size(record) == own]
 
 
 def _schedule_ignores_length(overrides: dict[str, Any]) -> bool:

@@ -12,6 +12,7 @@ from jumar.store.files import read_json_lines, write_json_lines, write_text
 HISTORY, TABLE = "metrics.jsonl", "metrics.csv"
 LIVE = ".attempt-metrics.jsonl"  # verl empties its file each time it starts
 REWARD = "critic/score/mean"
+STEP_SECONDS, SAVE_SECONDS, TEST_SECONDS = "timing_s/step", "timing_s/save_checkpoint", "timing_s/testing"
 _CONSOLE_LINE = re.compile(r"(?:^|^\(\w+ pid=[^)]*\) )step:(\d+) - (.+)")
 _NUMBER = re.compile(r"(?:np\.\w+\()?(-?\d+\.?\d*(?:e[-+]?\d+)?)\)?")
 

@@ -1,24 +1,19 @@
 """The train stage."""
 
-import secrets
 import shutil
-import statistics
-from collections import deque
 
-from jumar.cluster import process
-from jumar.cluster.facts import find_network
-from jumar.envs.images import ready_environment
 from jumar.errors import fault
-from jumar.progress import Bar, log, progress
+from jumar.progress import log
 from jumar.rewards.file import freeze_reward
 from jumar.store.files import share_folder, visible_files
 from jumar.store.job import Job, Outcome
 from jumar.train import checkpoints, metrics
-from jumar.train.launch import TENSORBOARD, train_commands
+from jumar.train.launch import TENSORBOARD
 from jumar.train.lineage import Origin, find_origin, named_origin, write_lineage
-from jumar.train.settings import EPOCHS, KEEP, STEPS, values_of, written_overrides
+from jumar.train.notify import notify
+from jumar.train.settings import EPOCHS, STEPS, values_of, written_overrides
+from jumar.train.supervise import rewind, train_until_done
 
-_DEFAULT_KEEP = 2
 _VERL_DEFAULTS = {"data.train_batch_size": 1024, EPOCHS: 30}
 
 
@@ -32,13 +27,8 @@ def run(job: Job) -> Outcome:
         origin = (named_origin if job.forced else find_origin)(job.setup, job.step)
         if origin:
             _adopt(job, origin)
-    start = checkpoints.last_complete(folder)
-    for step in checkpoints.set_aside_after(folder, start):
-        log.warning("The checkpoint of step %d is incomplete, and is passed over", step)
-    metrics.write_history(folder, metrics.read_history(folder), through=start)
-    if start < total:
-        log.info("Training %s", f"continues from the checkpoint of step {start}" if start else "starts at step 0")
-        _train(job, start, total, values.get(KEEP) or _DEFAULT_KEEP)
+    if (start := rewind(job)) < total:
+        train_until_done(job, total)
 
     last, history = checkpoints.last_complete(folder), metrics.read_history(folder)
     reached = max([last, *(row["step"] for row in history)])
@@ -46,6 +36,7 @@ def run(job: Job) -> Outcome:
         cause = f"verl stopped after step {reached} of {total}, and the last complete checkpoint is of step {last}."
         raise fault(folder, cause, f"If `{EPOCHS}` ended the run, raise it or lower `{STEPS}`.")
     metrics.write_history(folder, history, through=last)
+    notify(job, "finished", f"Step {last} is done.")
     final = checkpoints.checkpoint_path(folder, last)
     files = [*visible_files(final), folder / metrics.HISTORY, folder / metrics.TABLE, *filter(None, [reward])]
     details = {"steps": last, "checkpoint": str(final.relative_to(folder)), "resumed_at": start}
@@ -81,34 +72,3 @@ def _adopt(job: Job, origin: Origin) -> None:
     checkpoints.set_aside_after(job.folder, 0)
     (target := checkpoints.checkpoint_path(job.folder, origin.step)).parent.mkdir(exist_ok=True)
     draft.rename(target)
-
-
-def _train(job: Job, start: int, total: int, keep: int) -> None:
-    network = find_network(job.setup.site, job.step.settings["nodes"])
-    ready_environment(job, list(network.addresses))
-    commands = train_commands(job.setup, job.step, network, start, token=secrets.token_hex(32))
-    live, seconds = metrics.LiveMetrics(job.folder), deque[float](maxlen=10)
-
-    def on_line(line: str) -> None:
-        if not metrics.has_file_logger(job.setup.stack.value.verl):
-            metrics.record_console_line(job.folder, line)
-
-    with process.started(job, "training", commands, on_line) as nodes, progress("train", total, "step", start) as bar:
-        log.info("Starting Ray and verl; their output goes to %s", nodes[0].log_file)
-        while True:
-            code = nodes[0].wait(0.5)
-            for row in live.new_rows():
-                if metrics.REWARD in row:
-                    seconds.append(row["timing_s/step"])
-                    _show(bar, row, statistics.median(seconds) * (total - row["step"]))
-                if "timing_s/save_checkpoint" in row:
-                    checkpoints.rotate(job.folder, keep)
-            if code == 0:
-                return
-            if failed := nodes[0] if code else next((node for node in nodes[1:] if node.wait(0) is not None), None):
-                raise failed.failure("Training")
-
-
-def _show(bar: Bar, row: metrics.Row, seconds_left: float) -> None:
-    reward = row[metrics.REWARD]  # verl writes NaN as null
-    bar.advance(note="reward NaN" if reward is None else f"reward {reward:.3f}", seconds_left=seconds_left)

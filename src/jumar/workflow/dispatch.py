@@ -1,8 +1,11 @@
 """Carry out a job with its stage's code, which is imported only then."""
 
 import importlib
+from collections.abc import Callable
 
-from jumar.store.job import Job, execute
+from jumar.envs.placement import Placement
+from jumar.store.job import Job, Outcome, execute
+from jumar.workflow.needs import hosts_needed
 
 _MODULES = {
     "source": "jumar.envs.source",
@@ -21,4 +24,15 @@ _MODULES = {
 
 
 def run_job(job: Job) -> None:
-    execute(job, lambda job: importlib.import_module(_MODULES[job.step.stage]).run(job))
+    execute(job, _work)
+
+
+def _work(job: Job) -> Outcome:
+    stage: Callable[[Job], Outcome] = importlib.import_module(_MODULES[job.step.stage]).run
+    nodes, devices = hosts_needed(job.setup, job.step)
+    if not nodes or job.step.stage == "train":  # training changes hosts as they fail
+        return stage(job)
+    with Placement(job.setup, nodes, devices) as placement:
+        placement.place()
+        job.setup = placement.setup
+        return stage(job)

@@ -3,12 +3,15 @@
 import os
 import pickle
 import re
+import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from snakemake.exceptions import WorkflowError
 from snakemake.io import ancient, report
 
 from jumar.config.project import Project
@@ -20,6 +23,7 @@ from jumar.store.survey import Survey
 from jumar.train.lineage import describe_start
 from jumar.workflow.order import Order
 from jumar.workflow.plan import TARGETS, Plan, plan_recipe
+from jumar.workflow.terminal import outlive_terminal
 
 DEFAULT_TARGET = "all_smoke"
 
@@ -34,13 +38,19 @@ def _without_traceback() -> Iterator[None]:
         raise SystemExit(1) from None
 
 
+def _pull_back_from_the_future(manifest: str) -> None:
+    """Snakemake fails a job whose input is dated after its output, as a wrong clock or a copy can make it."""
+    with suppress(OSError):
+        if Path(manifest).stat().st_mtime > time.time():
+            os.utime(manifest)
+
+
 class Graph:
     def __init__(self, workflow: Any) -> None:
         self._project = Project(Path.cwd())
         self._plans: dict[str, Plan] = {}
         self._steps: dict[str, Step] = {}
         self._goals: dict[str, list[Step]] = {}
-        self.order_file = f".snakemake/jumar-{os.uname().nodename}-{os.getpid()}.order"
         self._running: set[str] = set()
         self._forced: set[str] = set()
         with _without_traceback():
@@ -94,23 +104,36 @@ class Graph:
         return manifests_and_page
 
     def start(self) -> None:
-        """Check the hosts, then fix the plan: an edit during a long run must not change what later jobs do."""
+        from jumar.progress import show_messages
         from jumar.workflow.readiness import require_ready
 
+        show_messages()
         with _without_traceback():
             for plan in self._plans.values():
                 require_ready(plan.setup, [step for step in plan.steps.values() if step.key in self._running])
-            with open(self.order_file, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                pickle.dump(Order(list(self._plans.values()), self._forced, os.getpid()), file)
+        for key in self._steps:
+            _pull_back_from_the_future(self._manifest(key))
+        outlive_terminal()
 
-    def finish(self) -> None:
-        Path(self.order_file).unlink(missing_ok=True)
+    def run(self, stage: str, step: str, log_file: str) -> None:
+        """The job gets the plan as it was made: an edit during a long run must not change what later jobs do."""
+        key = f"{stage}/{step}"
+        plans = [plan for plan in self._plans.values() if any(each.key == key for each in plan.steps.values())]
+        with subprocess.Popen([sys.executable, "-P", "-m", "jumar.workflow.worker"], stdin=subprocess.PIPE) as worker:
+            assert worker.stdin
+            pickle.dump(Order(key, plans, key in self._forced, str(log_file)), worker.stdin)
+            worker.stdin.flush()
+            if worker.wait():
+                raise WorkflowError(f"The {stage} stage did not finish, for the reason above.")
 
     # Planning
 
     def _plan(self, workflow: Any) -> None:
         settings = workflow.dag_settings
-        asked = sorted(settings.targets) or [DEFAULT_TARGET]
+        workflow.default_target = workflow.default_target or DEFAULT_TARGET
+        if workflow.execution_settings:  # a job starts its own process, and needs no second Snakemake
+            workflow.execution_settings.use_threads = True
+        asked = sorted(settings.targets) or [workflow.default_target]
         faults = []
         for name in [*asked, *sorted(settings.forcerun), *sorted(settings.until)]:
             if name in self.targets or not (workflow.is_rule(name) or "/" in name):

@@ -1,4 +1,4 @@
-"""The plan as Snakemake's process hands it to each job's."""
+"""One job, as Snakemake's process hands it to the job's own."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,8 @@ from jumar.workflow.plan import Plan
 
 @dataclass(frozen=True)
 class Order:
+    key: str
     plans: list[Plan]
-    forced: set[str]
-    snakemake_pid: int
+    """Every recipe that was asked for and has this step."""
+    forced: bool
+    log_file: str

@@ -25,7 +25,7 @@ def _commands(plan: Plan, step: Step) -> list[Command]:
     match step.stage:
         case "train":
             network = placeholder_network(setup.site.value, step.settings["nodes"])
-            return train_commands(setup, step, network, _resume_step(plan, step), token="")
+            return train_commands(setup, step, network, _resume_step(plan, step), token="", attempt="<attempt>")
         case "export":
             return [
                 merge_command(setup, step, step.inputs["train"].folder(setup.results) / CHECKPOINTS / "<last step>")

@@ -7,6 +7,7 @@ from typing import Any
 
 from jumar.config.project import Project
 from jumar.errors import JumarError
+from jumar.store.journal import MESSAGES, last_lines
 from jumar.store.links import changes_since_last_run
 from jumar.store.survey import NEVER_RAN, Survey
 from jumar.train.lineage import describe_start
@@ -49,6 +50,8 @@ def _status_of(plan: Plan, survey: Survey) -> list[Entry]:
         state, reason = survey.state(step)
         if reason == NEVER_RAN:
             reason = changes_since_last_run(survey.results, recipe, label, step) or reason
+        if state == "running":
+            reason = next(iter(last_lines(step.folder(survey.results) / MESSAGES, 1)[0]), None)
         if step.stage == "train" and state == "pending" and (start := describe_start(plan.setup, step)):
             reason = f"{reason}; {start}"
         path = str(step.folder(survey.results))

@@ -1,46 +1,52 @@
-"""One Snakemake job: `python -m jumar.workflow.worker ORDER STAGE/NAME LOG`."""
+"""The process of one Snakemake job. Its order comes on standard input, and it stops when that closes."""
 
 import logging
 import os
 import pickle
+import select
 import signal
 import sys
 import threading
-import time
 from pathlib import Path
-
-import psutil
 
 from jumar.errors import JumarError, explained
 from jumar.progress import log, show_messages
 from jumar.store.job import Job
+from jumar.store.journal import last_stop_request
 from jumar.store.links import refresh_links
 from jumar.workflow.dispatch import run_job
 from jumar.workflow.order import Order
+from jumar.workflow.terminal import outlive_terminal
 
 
-def _stop_with(snakemake_pid: int) -> None:
-    try:
-        snakemake = psutil.Process(snakemake_pid)
-        while snakemake.is_running() and snakemake.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.3)
-    except psutil.NoSuchProcess:
+def _stop_when_told(folder: Path, earlier_request: str | None) -> None:
+    while not select.select([0], [], [], 0.3)[0] and last_stop_request(folder) == earlier_request:
         pass
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def main(order_file: str, key: str, log_file: str) -> int:
-    order: Order = pickle.loads(Path(order_file).read_bytes())
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    threading.Thread(target=_stop_with, args=[order.snakemake_pid], daemon=True).start()
+def _interrupt_once(*_: object) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)  # another one would cut the cleaning up short
+    raise KeyboardInterrupt
+
+
+def main() -> int:
+    order: Order = pickle.load(sys.stdin.buffer)
+    step = next(step for step in order.plans[0].steps.values() if step.key == order.key)
+    job = Job(step, order.plans[0].setup, order.forced)
+    outlive_terminal()
+    signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # hosts would take Ctrl-Z for a dead controller
     show_messages()
-    log.addHandler(to_file := logging.FileHandler(log_file, encoding="utf-8"))
-    to_file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    users = [(plan, step) for plan in order.plans for step in plan.steps.values() if step.key == key]
+    log.addHandler(logging.FileHandler(order.log_file, encoding="utf-8"))
+    logging.raiseExceptions = False  # a full disk is reported once, as what it is
     try:
-        for plan, _ in users:
-            refresh_links(plan.setup.results, plan.setup.recipe.name, plan.steps, starting=key)
-        run_job(Job(users[0][1], users[0][0].setup, forced=key in order.forced))
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, _interrupt_once)
+        threading.Thread(target=_stop_when_told, args=[job.folder, last_stop_request(job.folder)], daemon=True).start()
+        for plan in order.plans:
+            refresh_links(plan.setup.results, plan.setup.recipe.name, plan.steps, starting=order.key)
+        run_job(job)
     except (JumarError, OSError) as error:
         log.error("\n%s\n", explained(error))
     except KeyboardInterrupt:
@@ -51,4 +57,4 @@ def main(order_file: str, key: str, log_file: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main())
