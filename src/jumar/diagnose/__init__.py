@@ -1,0 +1,1 @@
+"""Find the first real error in a run's logs, and say what to do about it."""

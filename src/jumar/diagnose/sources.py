@@ -1,0 +1,117 @@
+"""Find the logs, and read each in pieces of bounded size."""
+
+import codecs
+import gzip
+import io
+import os
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, cast
+
+from jumar.diagnose.catalog import catalog
+from jumar.errors import fault
+
+STDIN = Path("-")
+BLOCK = 1 << 20
+MARGIN = 1 << 16
+"""How far around a line its context is looked for."""
+
+_ARCHIVES = (b"PK\x03\x04", b"\xfd7zXZ", b"BZh9", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!")
+
+
+class NotALog(Exception):
+    """Says what it is instead."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """A block of a log, `text[start:end]`, with its surroundings."""
+
+    text: bytes
+    start: int
+    end: int
+    first_line: int
+    """The number of the line that `start` lies in."""
+
+    def line_number(self, position: int) -> int:
+        if position < self.start:
+            return self.first_line - self.text.count(b"\n", position, self.start)
+        return self.first_line + _newlines(self.text, self.start, position)
+
+
+def find_logs(paths: Sequence[Path]) -> dict[Path, bool]:
+    """Each file once, and whether it was named itself."""
+    logs: dict[Path, tuple[Path, bool]] = {}
+    for path in paths:
+        if path != STDIN and not path.exists():
+            raise fault(path, "There is no such file or folder.", "Give log files, folders of them, or - for stdin.")
+        if path == STDIN or not path.is_dir():
+            logs[path.resolve()] = path, True
+            continue
+        for folder, folders, names in os.walk(path, followlinks=True):
+            real = Path(folder).resolve()
+            below = [name for name in sorted(folders) if not name.startswith(".")]
+            # A link may lead to a host's logs, but also back up, as may Ray's session_latest.
+            folders[:] = [name for name in below if _is_new(real / name, real, logs)]
+            for file in (Path(folder, name) for name in sorted(names) if not catalog().not_logs.search(name)):
+                if file.is_file():
+                    logs.setdefault(file.resolve(), (file, False))
+    return {file: named for real, (file, named) in logs.items() if not real.is_dir() or file == STDIN}
+
+
+def _is_new(folder: Path, parent: Path, seen: dict[Path, tuple[Path, bool]]) -> bool:
+    real = folder.resolve()
+    if real in seen or parent.is_relative_to(real):
+        return False
+    seen[real] = folder, False
+    return True
+
+
+def windows(file: Path) -> Iterator[Window]:
+    blocks = _blocks(file)
+    behind, block, line = b"", next(blocks, b""), 1
+    while block:
+        ahead = next(blocks, b"")
+        yield Window(b"".join([behind, block, ahead[:MARGIN]]), len(behind), len(behind) + len(block), line)
+        if ahead:
+            line += _newlines(block, 0, len(block))
+        behind, block = block[-MARGIN:], ahead
+
+
+def _blocks(file: Path) -> Iterator[bytes]:
+    with ExitStack() as opened:
+        stream = cast(io.BufferedReader, sys.stdin.buffer if file == STDIN else opened.enter_context(file.open("rb")))
+        if stream.peek(2).startswith(b"\x1f\x8b"):
+            stream = cast(io.BufferedReader, opened.enter_context(gzip.open(stream)))
+        head = stream.peek(512)[:512]
+        if head.startswith(_ARCHIVES) or head[257:262] == b"ustar":
+            raise NotALog("This is an archive. Unpack it, and give the folder.")
+        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise NotALog("This is UTF-16. Convert it: iconv -f UTF-16 -t UTF-8.")
+        if b"\0" in head.strip(b"\0"):  # a log that was truncated while open starts with zeros
+            raise NotALog("This is not a text file.")
+        while block := _fill(stream):
+            yield block
+
+
+def _fill(stream: IO[bytes]) -> bytes:
+    """A .gz that was cut off, as on a full disk, is read as far as it goes."""
+    parts: list[bytes] = []
+    size = 0
+    with suppress(EOFError, zlib.error, gzip.BadGzipFile):
+        while size < BLOCK and (part := cast(io.BufferedReader, stream).read1(BLOCK - size)):
+            parts.append(part)
+            size += len(part)
+    return b"".join(parts)
+
+
+def _newlines(text: bytes, start: int, end: int) -> int:
+    if len(text) < BLOCK:
+        return text.count(b"\n", start, end)
+    import numpy as np  # many times faster than bytes.count, but not worth its import for a short log
+
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8)[start:end] == ord("\n")))

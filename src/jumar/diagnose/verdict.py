@@ -1,0 +1,123 @@
+"""The diagnosis of a run, from its logs."""
+
+import os
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from jumar.diagnose.catalog import Weight
+from jumar.diagnose.scan import Hit, Scan
+from jumar.diagnose.sources import NotALog, find_logs
+from jumar.diagnose.weigh import first_cause_first, unresolved
+from jumar.errors import fault
+from jumar.secrets import is_secret, redact
+
+_LOOKS = 20_000
+_THREADS = 8
+_MOST_EVIDENCE = 6
+_SETTING = re.compile(r"""\b(\w{1,80})(['"]?(?:=|: ?)['"]?)[^\s'",]+""")
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    file: Path
+    line_number: int
+    text: str
+    host: str | None
+    """The address that the line names. Ray forwards lines, so this need not be the host that holds the file."""
+    rank: int | None
+    time: str | None
+    """As logged: without a zone, and without a year if the line has none."""
+    echo: bool = False
+    """A consequence of the first error, or another account of it."""
+
+    def as_text(self) -> str:
+        facts = {"host": self.host, "rank": self.rank, "at": self.time}
+        known = ", ".join(f"{name} {value}" for name, value in facts.items() if value is not None)
+        return f"{self.file}:{self.line_number}  {known}".rstrip() + f"\n    {self.text}"
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    kind: str
+    retry_helps: bool
+    cause: str
+    fix: str
+    evidence: list[Evidence] = field(default_factory=list)
+    """The first real error comes first."""
+    bad_host: bool = False
+    """The hardware or link of the first evidence's host is at fault."""
+    unread: list[str] = field(default_factory=list)
+    """Files in the given folders that may be logs but could not be read, each with the reason."""
+
+    def as_text(self) -> str:
+        lines = [f"{self.kind}: {self.cause}", *[f"Fix: {self.fix}"] * bool(self.fix)]
+        if self.kind != "none":
+            retry = "A retry can help" if self.retry_helps else "A retry with the same settings is unlikely to help"
+            lines.append(retry + (", on another host." if self.bad_host else "."))
+        for title, shown in (
+            ("First error", [each.as_text() for each in self.evidence[:1]]),
+            ("Also logged", [each.as_text() for each in self.evidence[1:]]),
+            ("Not read", self.unread),
+        ):
+            lines += ["", f"{title}:", *(f"  {each}" for each in shown)] if shown else []
+        return "\n".join(lines)
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"evidence": [asdict(each) | {"file": str(each.file)} for each in self.evidence]}
+
+
+def diagnose(paths: Sequence[Path]) -> Diagnosis:
+    """`paths` are files, folders, or `-` for standard input."""
+    files = find_logs(paths)
+    scans = {file: Scan(file, _LOOKS // len(files)) for file in files}
+    unread = []
+
+    def read(file: Path) -> list[Hit]:
+        try:
+            return scans[file].hits()
+        except (NotALog, OSError) as error:
+            reason = f"{error.strerror}." if isinstance(error, OSError) else str(error)
+            if files[file]:
+                raise fault(file, reason) from None
+            unread.append(f"{file}: {reason}")
+            return []
+
+    with ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as pool:
+        logs = list(pool.map(read, files))
+    unread.sort()
+    if hits := first_cause_first(unresolved(logs)):
+        first = hits[0].signature
+        return Diagnosis(first.kind, first.retry, first.cause, first.fix, _evidence(hits), first.bad_host, unread)
+    if all(scan.is_empty for scan in scans.values()):
+        return Diagnosis("unknown", False, "The logs are empty.", "Give the trainer's output.", unread=unread)
+    if any(hit.signature.weight is Weight.FINISHED for hits in logs for hit in hits):
+        return Diagnosis("none", False, "The run finished.", "", unread=unread)
+    fix = "If the run died or hangs, add the other hosts' logs, CANN's (~/ascend/log) and the output of `dmesg -T`."
+    return Diagnosis("none", False, "The logs show no failure.", fix, unread=unread)
+
+
+def _evidence(hits: list[Hit]) -> list[Evidence]:
+    firsts = {hit.signature: hit for hit in reversed(hits)}
+    shown = [hit for hit in hits if firsts[hit.signature] is hit][:_MOST_EVIDENCE]
+    return [
+        Evidence(
+            hit.file,
+            hit.line_number,
+            _printable(hit.text),
+            hit.host,
+            hit.rank,
+            str(hit.stamp) if hit.stamp and hit.stamp_is_own else None,
+            echo=hit is not hits[0],
+        )
+        for hit in shown
+    ]
+
+
+def _printable(text: str) -> str:
+    text = _SETTING.sub(lambda found: f"{found[1]}{found[2]}***" if is_secret(found[1]) else found[0], text)
+    return redact(_CONTROLS.sub(" ", text))
