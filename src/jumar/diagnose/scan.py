@@ -1,17 +1,18 @@
 """Reduce one log to the first line of each signature, and whether the run went on after it."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jumar.diagnose.catalog import Signature, Weight, catalog
-from jumar.diagnose.clock import Stamp
+from jumar.diagnose.clock import Stamp, last_stamp
 from jumar.diagnose.line import Line, line_end, line_start
-from jumar.diagnose.sources import Window, windows
+from jumar.diagnose.sources import MARGIN, Window, windows
 
 LONG_AGO = 2
 _SLICE = 1 << 14
-_LOOKS_PER_BLOCK = 8
+_TAIL = 1 << 12
+_LOOKS_PER_BLOCK = 4
 _RANK_IN_PATH = re.compile(r"rank[-_]?(\d{1,9})", re.I)
 
 
@@ -26,70 +27,84 @@ class Hit:
     stamp: Stamp | None
     stamp_is_own: bool
     age: int = 0
-    """How many signs of progress follow it in its file, up to LONG_AGO."""
+    """How many lines of progress follow it in its file, up to LONG_AGO."""
 
 
-class Scan:
+@dataclass
+class Log:
+    hits: list[Hit] = field(default_factory=list)
+    is_empty: bool = True
+    shows_progress: bool = False
+    alive_at: Stamp | None = None
+    """The run made progress at this time or later."""
+
+
+def scan(file: Path, looks: int) -> Log:
     """`looks` bounds the matches that may turn out to be nothing, since each costs a visit from Python.
 
     When they run out, such a match hides its signature for the rest of its block, though not at the end of the log.
     """
+    log, search = Log(), _Search(file, looks)
+    for window in windows(file):
+        log.is_empty = log.is_empty and window.text.isspace()
+        cuts = _last_progress(window)
+        if cuts:
+            log.shows_progress = True
+            stamp = last_stamp(window.text, max(cuts[-1] - MARGIN // 16, 0), line_end(window.text, cuts[-1]))
+            log.alive_at = stamp or log.alive_at
+        search.through(window, cuts)
+    log.hits = [replace(hit, age=age) for age, found in enumerate(search.by_age) for hit in found.values()]
+    return log
 
+
+def _last_progress(window: Window) -> list[int]:
+    """Where the block's last lines of progress start."""
+    view, starts = memoryview(window.text), set[int]()
+    for end in range(window.end, window.start, -_SLICE):
+        start = max(end - _SLICE, window.start)
+        low = max(start - 256, 0)
+        found = [low + stop for _, stop in catalog().progress.matches(view[low:end]) if low + stop > start]
+        starts.update(line_start(window.text, stop - 1) for stop in found[-2 * LONG_AGO :])
+        if len(starts) >= LONG_AGO:
+            break
+    return sorted(starts)[-LONG_AGO:]
+
+
+class _Search:
     def __init__(self, file: Path, looks: int) -> None:
         self._file, self._looks = file, looks
         self._catalog = catalog()
         self._is_service = bool(self._catalog.service_logs.search(file.name))
-        self._by_age: list[dict[Signature, Hit]] = [{} for _ in range(LONG_AGO + 1)]
-        self.is_empty = True
+        self.by_age: list[dict[Signature, Hit]] = [{} for _ in range(LONG_AGO + 1)]
 
-    def hits(self) -> list[Hit]:
-        for window in windows(self._file):
-            self.is_empty = self.is_empty and window.text.isspace()
-            self._looks += _LOOKS_PER_BLOCK
-            start, end = line_start(window.text, window.start), line_end(window.text, window.end)
-            cuts = self._last_progress(window)
-            for _ in cuts:
-                *newer, older, oldest = self._by_age
-                self._by_age = [{}, *newer, older | oldest]
-            for number, cut in enumerate(cuts):
-                self._search(window, start, cut, len(cuts) - number)
-                start = cut
-            self._search(window, start, end, 0)
-            if not self._looks and window.end == len(window.text):
-                self._looks = _SLICE // 256
-                self._search(window, max(start, line_start(window.text, end - _SLICE // 2)), end, 0)
-        return [replace(hit, age=age) for age, found in enumerate(self._by_age) for hit in found.values()]
+    def through(self, window: Window, cuts: list[int]) -> None:
+        self._looks += _LOOKS_PER_BLOCK
+        for _ in cuts:
+            *newer, older, oldest = self.by_age
+            self.by_age = [{}, *newer, older | oldest]
+        edges = [line_end(window.text, window.end), *cuts[::-1], line_start(window.text, window.start)]
+        self._between(window, edges[1], edges[0], 0)  # the newest lines matter most, so they get the looks
+        if not self._looks and window.end == len(window.text):
+            self._looks = _TAIL
+            self._between(window, max(edges[1], line_start(window.text, window.end - _TAIL)), window.end, 0)
+            self._looks = 0
+        for age in range(1, len(cuts) + 1):
+            self._between(window, edges[age + 1], edges[age], age)
 
-    def _last_progress(self, window: Window) -> list[int]:
-        """Where the block's last lines of progress start."""
-        view, starts = memoryview(window.text), set[int]()
-        for end in range(window.end, window.start, -_SLICE):
-            start = max(end - _SLICE, window.start)
-            low = max(start - 256, 0)
-            found = [low + stop for _, stop in self._catalog.progress.matches(view[low:end]) if low + stop > start]
-            starts.update(line_start(window.text, stop - 1) for stop in found[-2 * LONG_AGO :])
-            if len(starts) >= LONG_AGO:
-                break
-        return sorted(starts)[-LONG_AGO:]
-
-    def _search(self, window: Window, start: int, end: int, age: int) -> None:
-        found, view = self._by_age[age], memoryview(window.text)
+    def _between(self, window: Window, start: int, end: int, age: int) -> None:
+        found, view = self.by_age[age], memoryview(window.text)
         resume = start
 
         def visit(group: int, stop: int) -> bool:
             nonlocal resume
             signature = self._catalog.signatures[group]
-            if signature in found or signature.weight is Weight.HARMLESS:
-                return False
-            if self._is_service and not signature.in_services:
+            if signature in found or signature.weight is Weight.HARMLESS or not self._applies(signature):
                 return False
             line = Line(window.text, start + stop)
-            if meant := self._meaning(line):
-                if meant not in found:
-                    found[meant] = self._hit(meant, line, window)
-                if meant is signature:
-                    return False
-            if not self._looks:
+            meant = self._meaning(line)
+            if meant and meant not in found:
+                found[meant] = self._hit(meant, line, window)
+            if meant is signature or not self._looks:
                 return False
             self._looks -= 1
             resume = line.end
@@ -99,24 +114,23 @@ class Scan:
             start, resume = resume, end
             self._catalog.matcher.search(view[start:end], visit)
 
+    def _applies(self, signature: Signature) -> bool:
+        return signature.in_services or not self._is_service
+
     def _meaning(self, line: Line) -> Signature | None:
         """The strongest signature that the line really stands for."""
         for group, stop in sorted(self._catalog.matcher.matches(line.raw)):
             signature = self._catalog.signatures[group]
             if signature.weight is Weight.HARMLESS:
                 break
-            if self._is_service and not signature.in_services:
-                continue
             line.position = line.start + stop
-            if (signature.any_level or not line.is_minor()) and not line.is_quoted():
+            if self._applies(signature) and (signature.any_level or not line.is_minor()) and not line.is_quoted():
                 return (signature.by_frames and line.by_frames()) or signature
         return None
 
     def _hit(self, signature: Signature, line: Line, window: Window) -> Hit:
-        rank, stamp = line.rank(), line.own_stamp()
+        rank, own = line.rank(), line.own_stamp()
         if rank is None and (named := _RANK_IN_PATH.findall("/".join(self._file.parts[-2:]))):
             rank = int(named[-1])
         number = window.line_number(line.position - 1)
-        return Hit(
-            signature, self._file, number, line.quote(), line.host(), rank, stamp or line.near_stamp(), bool(stamp)
-        )
+        return Hit(signature, self._file, number, line.quote(), line.host(), rank, own or line.near_stamp(), bool(own))

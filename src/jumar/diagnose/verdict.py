@@ -8,14 +8,14 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jumar.diagnose.catalog import Weight
-from jumar.diagnose.scan import Hit, Scan
+from jumar.diagnose.catalog import catalog
+from jumar.diagnose.scan import Hit, Log, scan
 from jumar.diagnose.sources import NotALog, find_logs
-from jumar.diagnose.weigh import first_cause_first, unresolved
+from jumar.diagnose.weigh import finish, first_cause_first, unresolved
 from jumar.errors import fault
 from jumar.secrets import is_secret, redact
 
-_LOOKS = 20_000
+_LOOKS = 10_000
 _THREADS = 8
 _MOST_EVIDENCE = 6
 _SETTING = re.compile(r"""\b(\w{1,80})(['"]?(?:=|: ?)['"]?)[^\s'",]+""")
@@ -32,11 +32,13 @@ class Evidence:
     rank: int | None
     time: str | None
     """As logged: without a zone, and without a year if the line has none."""
-    echo: bool = False
+    time_is_exact: bool
+    """If not, the line has no time, and this is the time of a line near it."""
+    echo: bool
     """A consequence of the first error, or another account of it."""
 
     def as_text(self) -> str:
-        facts = {"host": self.host, "rank": self.rank, "at": self.time}
+        facts = {"host": self.host, "rank": self.rank, "at" if self.time_is_exact else "near": self.time}
         known = ", ".join(f"{name} {value}" for name, value in facts.items() if value is not None)
         return f"{self.file}:{self.line_number}  {known}".rstrip() + f"\n    {self.text}"
 
@@ -58,7 +60,7 @@ class Diagnosis:
         lines = [f"{self.kind}: {self.cause}", *[f"Fix: {self.fix}"] * bool(self.fix)]
         if self.kind != "none":
             retry = "A retry can help" if self.retry_helps else "A retry with the same settings is unlikely to help"
-            lines.append(retry + (", on another host." if self.bad_host else "."))
+            lines.append(f"{retry}.{' This host should be replaced.' * self.bad_host}")
         for title, shown in (
             ("First error", [each.as_text() for each in self.evidence[:1]]),
             ("Also logged", [each.as_text() for each in self.evidence[1:]]),
@@ -74,18 +76,18 @@ class Diagnosis:
 def diagnose(paths: Sequence[Path]) -> Diagnosis:
     """`paths` are files, folders, or `-` for standard input."""
     files = find_logs(paths)
-    scans = {file: Scan(file, _LOOKS // len(files)) for file in files}
+    catalog()  # compiled once, before the threads ask for it
     unread = []
 
-    def read(file: Path) -> list[Hit]:
+    def read(file: Path) -> Log:
         try:
-            return scans[file].hits()
+            return scan(file, _LOOKS // len(files))
         except (NotALog, OSError) as error:
             reason = f"{error.strerror}." if isinstance(error, OSError) else str(error)
             if files[file]:
                 raise fault(file, reason) from None
             unread.append(f"{file}: {reason}")
-            return []
+            return Log()
 
     with ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as pool:
         logs = list(pool.map(read, files))
@@ -93,9 +95,9 @@ def diagnose(paths: Sequence[Path]) -> Diagnosis:
     if hits := first_cause_first(unresolved(logs)):
         first = hits[0].signature
         return Diagnosis(first.kind, first.retry, first.cause, first.fix, _evidence(hits), first.bad_host, unread)
-    if all(scan.is_empty for scan in scans.values()):
+    if all(log.is_empty for log in logs):
         return Diagnosis("unknown", False, "The logs are empty.", "Give the trainer's output.", unread=unread)
-    if any(hit.signature.weight is Weight.FINISHED for hits in logs for hit in hits):
+    if any(map(finish, logs)):
         return Diagnosis("none", False, "The run finished.", "", unread=unread)
     fix = "If the run died or hangs, add the other hosts' logs, CANN's (~/ascend/log) and the output of `dmesg -T`."
     return Diagnosis("none", False, "The logs show no failure.", fix, unread=unread)
@@ -111,7 +113,8 @@ def _evidence(hits: list[Hit]) -> list[Evidence]:
             _printable(hit.text),
             hit.host,
             hit.rank,
-            str(hit.stamp) if hit.stamp and hit.stamp_is_own else None,
+            str(hit.stamp) if hit.stamp else None,
+            hit.stamp_is_own,
             echo=hit is not hits[0],
         )
         for hit in shown

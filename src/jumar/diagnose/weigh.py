@@ -1,79 +1,91 @@
 """Decide which hits belong to the failure, and which of them came first."""
 
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from jumar.diagnose.catalog import Weight
 from jumar.diagnose.clock import comparable
-from jumar.diagnose.scan import LONG_AGO, Hit
+from jumar.diagnose.scan import LONG_AGO, Hit, Log
 
-_CLEARLY_EARLIER = timedelta(seconds=30)
+_CLEARLY = timedelta(seconds=30)
+"""More than hosts' clocks, and lines on their way to the log, are apt to differ by."""
+_GRAVE_KINDS = ("device_fault", "device_oom", "disk", "host_oom")
 
 
-def unresolved(logs: list[list[Hit]]) -> list[Hit]:
+def unresolved(logs: list[Log]) -> list[Hit]:
     """Leave out what the run got over, and the noise of shutting down after it finished."""
-    finished = any(_finish(hits) for hits in logs)
-    open_hits, lasting = [], []
-    for hits in logs:
-        lasting += _still_recurring(hits)
-        errors = [hit for hit in hits if hit.signature.weight < Weight.FINISHED and not hit.signature.recurring]
-        if finish := _finish(hits):
-            errors = [hit for hit in errors if hit.line_number > finish]
-        if not finished or any(hit.signature.ends for hit in errors):
-            open_hits += _since_progress(errors)
-    if any(hit.age == 0 or hit.signature.ends or _is_grave(hit) for hit in open_hits):
-        return [hit for hit in lasting if hit.age] + open_hits
+    finished = any(map(finish, logs))
+    main: list[Hit] = []
+    side: list[Hit] = []
+    for log in logs:
+        last = finish(log)
+        errors = [hit for hit in log.hits if hit.line_number > last and not hit.signature.recurring]
+        errors = [hit for hit in errors if hit.signature.weight < Weight.FINISHED]
+        if not finished or any(hit.signature.ends and hit.signature.weight is Weight.ECHO for hit in errors):
+            (main if log.shows_progress else side).extend(_since_progress(errors))
+    errors = main + _not_outlived(side, main, logs)
+    lasting = [hit for log in logs for hit in _still_recurring(log.hits)]
+    if any(not hit.age or _is_grave(hit) for hit in errors):
+        return [hit for hit in lasting if hit.age] + errors
     return lasting
 
 
 def first_cause_first(hits: list[Hit]) -> list[Hit]:
     """By how much each says, then by time, then by place."""
-    times = comparable([hit.stamp for hit in hits])
-    timed = [
-        time for hit, time in zip(hits, times, strict=True) if hit.signature.weight is Weight.SYMPTOM and hit.stamp
-    ]
-    first_symptom = min(timed, default=None)
+    timed = list(zip(hits, comparable([hit.stamp for hit in hits]), strict=True))
+    symptoms = [time for hit, time in timed if hit.signature.weight is Weight.SYMPTOM and hit.stamp_is_own]
+    first_symptom = min(symptoms, default=datetime.min)
 
-    def order(index: int) -> tuple[object, ...]:
-        hit, time = hits[index], times[index]
+    def order(entry: tuple[Hit, datetime]) -> tuple[object, ...]:
+        hit, time = entry
         weight = hit.signature.weight
-        if weight is Weight.LOSS and hit.stamp_is_own and first_symptom and first_symptom - time > _CLEARLY_EARLIER:
+        if weight is Weight.LOSS and hit.stamp_is_own and first_symptom - time > _CLEARLY:
             weight = Weight.SYMPTOM  # the others were waiting for a process that had died
         if hit.age and not hit.signature.recurring:
-            weight = max(weight, Weight.SUSPECT)
+            weight = Weight.SUSPECT if _is_grave(hit) else Weight.LOSS
         return weight, hit.age > 0, weight is Weight.ECHO and hit.signature.fallback, time, hit.line_number
 
-    return [hits[index] for index in sorted(range(len(hits)), key=order)]
+    return [hit for hit, _ in sorted(timed, key=order)]
 
 
-def _finish(hits: list[Hit]) -> int:
-    """The line at which the run finished, unless another started after it."""
-    finishes = (hit for hit in hits if hit.signature.weight is Weight.FINISHED and hit.age < LONG_AGO)
+def finish(log: Log) -> int:
+    """The line at which the run finished, unless another started after it; else 0."""
+    finishes = (hit for hit in log.hits if hit.signature.weight is Weight.FINISHED and hit.age < LONG_AGO)
     return max((hit.line_number for hit in finishes), default=0)
 
 
 def _since_progress(errors: list[Hit]) -> list[Hit]:
-    """A line of progress can be printed late, so the latest ending of the job is what marks the present."""
-    present = min((hit.age for hit in errors if hit.signature.ends), default=0)
-    if any(hit.age < present and hit.signature.weight < Weight.ECHO for hit in errors) and present == LONG_AGO:
-        present = 0
-    return [replace(hit, age=0) for hit in errors if hit.age <= present] + [
-        hit for hit in errors if hit.age > present and _is_grave(hit)
+    """Progress can be printed late, so the job's latest ending marks the present. Older hits keep their age."""
+    endings = {hit.age for hit in errors if hit.signature.ends}
+    present = min(endings, default=0)
+    restarted = present < LONG_AGO and LONG_AGO in endings
+    older = [hit for hit in errors if hit.age > present and hit.signature.weight is Weight.CAUSE and not restarted]
+    return [replace(hit, age=0) for hit in errors if hit.age <= present] + older
+
+
+def _not_outlived(side: list[Hit], main: list[Hit], logs: list[Log]) -> list[Hit]:
+    """A worker's or CANN's log shows no steps, so the logs that do must tell whether the run went on."""
+    outlived = {hit.signature for log in logs if log.shows_progress for hit in log.hits if hit.age}
+    outlived -= {hit.signature for hit in main if not hit.age}
+    alive = [log.alive_at for log in logs if log.alive_at]
+    times = comparable([*alive, *(hit.stamp for hit in side)])
+    last_alive = max(times[: len(alive)], default=datetime.min)
+    return [
+        hit
+        for hit, time in zip(side, times[len(alive) :], strict=True)
+        if _is_grave(hit)
+        or hit.signature.ends
+        or not (hit.signature in outlived or (hit.stamp_is_own and last_alive - time > _CLEARLY))
     ]
 
 
 def _is_grave(hit: Hit) -> bool:
     """Worth reporting even though the log goes on."""
-    return hit.signature.weight is Weight.CAUSE and hit.signature.kind in (
-        "device_fault",
-        "device_oom",
-        "disk",
-        "host_oom",
-    )
+    return hit.signature.weight is Weight.CAUSE and hit.signature.kind in _GRAVE_KINDS
 
 
 def _still_recurring(hits: list[Hit]) -> list[Hit]:
-    """Its first sight, if the last two steps show it; its only sight, if the last step alone does."""
+    """Its first sight, if the last two steps show it; its latest, if the last step alone does."""
     recurring = [hit for hit in hits if hit.signature.recurring]
     ages = {hit.age for hit in recurring}
     if 0 not in ages:

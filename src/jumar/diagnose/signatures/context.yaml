@@ -1,6 +1,7 @@
 # Lines that show a run going on. An error before them did not end it.
 progress:
   - 'step:\d+ - '                                    # verl
+  - 'Training from scratch|Setting global step to|Initial validation metrics'
   - ' iteration +\d+/ *\d+ \|'                       # Megatron, MindSpeed
   - '\{''loss'': '                                   # transformers
   - '"POST /[a-z0-9/_]+ HTTP/1\.1" 200'              # vLLM, SGLang

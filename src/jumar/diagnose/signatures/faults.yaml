@@ -86,7 +86,7 @@ device_oom:
     weight: cause
     match:
       - 'Free memory on device.{0,60} is less than desired'
-      - 'The memory capacity is unbalanced'
+      - 'The memory capacity is unbalanced|Error in memory profiling'
     cause: Less device memory was free when the rollout engine started than gpu_memory_utilization asks for.
     fix: Lower gpu_memory_utilization, offload the actor's parameters and optimizer, or end other users of the device.
   driver_allocation:
@@ -171,14 +171,18 @@ port_in_use:
     weight: likely
     match:
       - 'EADDRINUSE|[Aa]ddress already in use'
-      - '(EI0019|EI0020|EJ0003)(:|\)|\[| \[)'
-      - '(has|have) (already )?been bound|Failed to bind the IP port'
       - 'Could not find a free port|Ray is trying to start at .{0,80}but is already running'
     cause: A port that the job needs is held by another process.
-    fix: >-
-      End leftover processes and retry. When several processes share a device, set HCCL_HOST_SOCKET_PORT_RANGE and
-      HCCL_NPU_SOCKET_PORT_RANGE to auto before Ray starts.
+    fix: End leftover processes, or choose another port, and retry.
     retry: true
+  hccl_port:
+    weight: likely  # listening fails on a link that is down, too
+    match:
+      - '(EI0019|EI0020|EJ0003)(:|\)|\[| \[)'
+      - '(has|have) (already )?been bound|Failed to bind the IP port|host nic listen start failed'
+      - 'listen on ip\S+ and specific port\S+ fail'
+    cause: HCCL's fixed port is held by another job, or by another process of this one on the same device.
+    fix: Set HCCL_HOST_SOCKET_PORT_RANGE and HCCL_NPU_SOCKET_PORT_RANGE to auto before Ray starts.
   device_held:
     weight: cause
     match: ['EJ0001(:|\)|\[| \[)|Maybe the last training process is running']
@@ -190,11 +194,16 @@ network:
   link_down:
     weight: cause
     match:
-      - '(EI0009|EJ0002)(:|\)|\[| \[)'
+      - 'ra rdev init failed, ret\(-67\)'  # ENOLINK
       - '(?i)(network port|port link|rdma link|link status) is (link ?)?down'
-      - 'HCCS LINK ERROR|UB LINK ERROR|(code is|code:|result ?=) ?507056\b'
-    cause: A device's network link is down.
-    fix: Resume on another host. Check `hccn_tool -i N -link -g`, the optical module and the switch port on this one.
+    cause: A device's network port is down.
+    fix: Check `hccn_tool -i N -link -g`, the optical module and the switch port on that host, or use another host.
+    bad_host: true
+  device_link:
+    weight: cause
+    match: ['HCCS LINK ERROR|UB LINK ERROR|(code is|code:|result ?=) ?507056\b']
+    cause: The direct link between two devices failed.
+    fix: Resume on another host, and have this one checked.
     retry: true
     bad_host: true
   loopback:
@@ -233,7 +242,7 @@ network:
     weight: symptom
     match:
       - 'No route to host|Network is unreachable|Network is down'
-      - 'connectFullMesh failed|ncclSystemError|EI0010(:|\)|\[| \[)'
+      - 'connectFullMesh failed|ncclSystemError|(EI0009|EI0010|EJ0002|EJ0004)(:|\)|\[| \[)'
     cause: One host or device could not reach another.
     fix: Check the links, firewalls and interface settings between them, and resume.
     retry: true
@@ -295,13 +304,13 @@ ray_cluster:
     match:
       - 'Failed to connect to GCS|GCS may have been killed|Lost connection to GCS|Unable to connect to GCS'
       - 'Could not find any running Ray instance|Timed out waiting for GCS|Failed to connect to Ray cluster'
-      - 'Failed to register worker to Raylet|because the local raylet (failed|died)|node timed out during startup'
+      - 'Failed to register worker|Unable to register worker with raylet|because the local raylet (failed|died)|node timed out during startup'
     cause: Ray's head or the local raylet did not answer.
     fix: Restart Ray on every host and resume. If it returns, read gcs_server.out and raylet.out on the head.
     retry: true
   worker_start:
     weight: symptom
-    match: ['have not registered within the timeout|RuntimeEnvSetupError']
+    match: ['have not registered within the timeout|RuntimeEnvSetupError|failed to get register_center_actor']
     cause: Ray could not start its workers.
     fix: Read raylet.err and runtime_env_agent.log on that host. A slow shared disk can cause this too.
     retry: true
@@ -354,7 +363,8 @@ version_mismatch:
       - 'EI0008(:|\)|\[| \[)|cann version is too low|hdk version is too low'
       - 'Version mismatch: The cluster was started with'
       - 'driver version is insufficient|NVIDIA driver on your system is too old|Driver/library version mismatch'
-      - 'but Transformers does not recognize this architecture'
+      - 'but Transformers does not recognize this architecture|does not match the installed version.s device type'
+      - 'Invalid vllm version \S+ found|TensorDict does not support membership checks'
       - 'Error: .{0,80}(is required for a normal functioning|version \S+ (is )?not supported|requires vLLM >=)'
     cause: A component says that the version of another does not suit it.
     fix: Install the versions of one stack, alike on every host.
@@ -362,7 +372,7 @@ version_mismatch:
     weight: likely
     match:
       - 'ImportError: cannot import name'
-      - 'No module named .(vllm|vllm_ascend|sglang|megatron\.core|transformers|torch|torch_npu|verl|mindspeed|triton)\.'
+      - 'Error: No module named .(vllm|vllm_ascend|sglang|megatron\.core|transformers|torch|torch_npu|verl|mindspeed|triton)\.'
       - 'AttributeError: (module|type object|._OpNamespace.) .{0,80}has no attribute'
       - 'AttributeError: .\w+(Config|Runner|Worker|Args|Metadata|Tokenizer\w*). object has no attribute'
       - 'TypeError: .{0,120}(got an unexpected keyword argument|required positional argument|positional arguments? but)'
@@ -371,7 +381,7 @@ version_mismatch:
     fix: Install the versions of one stack. The traceback's last frames name the two packages.
   weight_name:
     weight: likely
-    match: ['KeyError: .(model|layers|language_model|visual)\.[\w.]+.']
+    match: ['KeyError: .[\w.]*(layers\.\d+\.|\.(weight|bias))']
     cause: The engine's model code does not know a weight's name, so it does not match what wrote these weights.
     fix: Use an engine version that supports this model, or the quantizer version that the engine expects.
 
@@ -404,7 +414,7 @@ missing_environment:
     cause: A package or library is not installed, or cannot be loaded, on this host.
     fix: Install what the quoted line names, in the environment that Ray starts from, on every host.
   program:
-    weight: suspect
+    weight: echo  # scripts often go on after it
     match: ['(sh|line \d+): \S+: (command not found|No such file or directory)']
     cause: The shell could not find a program or script.
     fix: Check the path in the quoted line on that host.
@@ -485,9 +495,17 @@ config:
       - 'validation errors? for \w+(Config|Args)'
       - 'HFValidationError|Repo id must (be in the form|use alphanumeric)|trust_remote_code=True. to allow'
       - 'Custom module file not found|Reward function (file )?.{0,200} not found|api_key not configured'
-      - 'AF_UNIX path length cannot exceed'
+      - 'AF_UNIX path length cannot exceed|ModelSlim Quantization Config Not Found|Cannot find the config file for'
+      - 'Sleep mode can only be used for one instance'
     cause: A setting was refused. A path may not exist on this host.
     fix: Correct the setting that the quoted line, or the one after it, names.
+  advised_setting:
+    weight: suspect
+    match:
+      - '(Value|Assertion|Runtime)Error: .{0,200}(Please (set|unset|disable|enable) |cannot be enabled|incompatible with)'
+    cause: A component refused a setting, or a combination of settings.
+    fix: Follow the advice in the quoted line.
+    fallback: true
   reward_code:
     weight: likely
     frame: 'in (\w*compute_score\w*|_call_with_kwargs\w*|load_extern_\w+|get_custom_reward_fn)\b|/reward\.py", line \d+, in <module>'
@@ -584,6 +602,13 @@ unsupported_op:
       - 'torch\._dynamo\.exc\.(Unsupported|BackendCompilerFailed)'
     cause: An operator or feature refused what it was given, on this device or in this build.
     fix: Turn off the feature that the quoted line names (enforce_eager rules out graph mode), or use a newer stack.
+  not_implemented:
+    weight: suspect
+    match: ['(NotImplemented|Runtime|Value)Error: .{0,160}(not (yet |currently )?support|[Uu]nsupported)']
+    cause: Something that the run asks for is not supported in this build or on this device.
+    fix: Turn off the feature that the quoted line names, or use a stack that has it.
+    fallback: true
+    by_frames: true
 
 numerics:
   not_finite:
@@ -669,7 +694,8 @@ none:
     weight: harmless
     match:
       - 'main process disappeared|leaked (shared_memory|semaphore)'
-      - 'Failed to (import (from )?vllm\._C|establish connection to the metrics exporter)'
+      - '-smi: (command )?not found'
+      - 'Failed to (import (from )?(vllm\._C|Triton kernels)|establish connection to the metrics exporter)'
       - 'Unable to register cu\w+ factory'
   finished:
     weight: finished
