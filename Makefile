@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup run test quick lint
+.PHONY: setup run test quick full lint
 
 setup: .venv/ready
 
@@ -12,10 +12,13 @@ run: setup
 	$(BIN)/snakemake all_smoke
 
 test: lint
-	$(BIN)/pytest --durations=10
+	$(BIN)/pytest -m "not full" --durations=10
 
 quick: setup
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -m "not slow and not full"
+
+full: setup
+	$(BIN)/pytest -m full --durations=10
 
 lint: setup
 	$(BIN)/ruff check .

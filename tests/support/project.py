@@ -14,6 +14,7 @@ from jumar.store.job import Job
 from jumar.store.step import with_ancestors
 from jumar.workflow.dispatch import run_job
 from jumar.workflow.plan import plan_recipe
+from support.hosts import INTERFACE
 
 ROOT = Path(__file__).parents[2]
 
@@ -39,6 +40,11 @@ class Workspace:
 
     def recipe(self, name, text):
         return self.write(f"config/recipes/{name}.yaml", text)
+
+    def site(self, name, **settings):
+        """With a profile of the same name."""
+        self.write(f"{name}/config.yaml", f"config: [site={name}]\n")
+        return self.write(f"config/sites/{name}.yaml", json.dumps({"interface": INTERFACE} | settings))
 
     def edit(self, name, old, new):
         text = (self.root / name).read_text()

@@ -4,6 +4,7 @@ Git hosts and hubs are small local ones. CANN, torch_npu and verl's trainer are 
 """
 
 import json
+import os
 import pickle
 import platform
 import re
@@ -14,7 +15,8 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
-from support.hosts import INTERFACE, require, ssh_hosts
+from support.hosts import INTERFACE, bare_hosts, require, start_sshd
+from support.npu import write_npu_tools
 from support.project import ROOT, manifest
 from support.samples import dapo_rows, model_files, parquet
 from support.sources import commit, git, one_line_patch, package
@@ -108,11 +110,13 @@ def test_train_glm5_runs_from_sources_to_a_checkpoint(workspace, tmp_path):
     }
     (tmp_path / "hub").write_bytes(pickle.dumps(repositories))
 
-    with ssh_hosts(tmp_path / "ssh", 2) as (workspace.prefix, ssh_config):
+    def path_of(host):
+        return f"{write_npu_tools(tmp_path / host.name, 16, host=int(host.name[3:]), chips=2)}:{os.defpath}"
+
+    with bare_hosts(tmp_path / "ssh", 2) as (workspace.prefix, hosts):
         site = yaml.safe_load((ROOT / "config/sites/ascend-cluster.yaml").read_text()) | {
-            "hosts": ["npu[1-2]"],
+            **start_sshd(tmp_path / "ssh", hosts, path_of),
             "interface": INTERFACE,
-            "ssh_options": ["-F", str(ssh_config)],
             "architecture": platform.machine(),
             "ascend_home": str(tmp_path / "Ascend"),
             "environment": {"python": str(Path(sys.executable).resolve())},

@@ -11,7 +11,7 @@ import pytest
 from support.hosts import inside, namespace, require
 from support.project import ROOT, Workspace, manifest
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.full
 
 PODMAN = ["podman", "--runtime=runc", "--storage-driver=vfs", "--cgroup-manager=cgroupfs", "--events-backend=none"]
 LIMITS = ["--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024"]

@@ -63,7 +63,7 @@ def test_training_raises_the_held_out_reward_and_w8a8_keeps_it(smoke):
     assert trained["correct"]["low"] > base["correct"]["high"]
     assert w8a8["score"]["mean"] > trained["score"]["mean"] - 0.15
     assert "Training raised the reward" in (smoke.root / "results/smoke/report.html").read_text()
-    assert "180 int8 layers" in next((smoke.root / "results/smoke/serve/logs").glob("*server.log")).read_text()
+    assert "180 int8 layers" in next((smoke.root / "results/smoke/serve/logs").glob("*/*/server.log")).read_text()
 
 
 def test_a_second_run_does_nothing_and_nothing_is_left_running(smoke):

@@ -37,7 +37,7 @@ def test_finished_work_is_never_redone(tiny, tmp_path):
 
 def test_a_damaged_result_is_repaired_and_a_forced_one_kept(tiny):
     tiny.snakemake("report_tiny")
-    [shard] = (tiny.root / "results/tiny/quantize").glob("*.safetensors")
+    shard = min((tiny.root / "results/tiny/quantize").glob("*.safetensors"))
     whole = shard.read_bytes()
     shard.write_bytes(whole[:-1])
     tiny.snakemake("quantize_tiny")

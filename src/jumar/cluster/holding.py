@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from jumar.cluster.process import RoutedSite
 from jumar.config.project import Loaded
@@ -38,4 +39,5 @@ def holding(
         hosts = [host for host in routes if host not in avoid] + [host for host in avoid if host in routes]
         if site.value.kind != "local" and len(hosts) < nodes:
             raise site.fault("kind", cause=f"This needs {nodes} hosts, and has {len(hosts)}.")
-        yield replace(site, value=RoutedSite.model_construct(**vars(site.value) | {"hosts": hosts}, routes=routes))
+        fields: dict[str, Any] = vars(site.value) | {"hosts": hosts, "routes": routes}
+        yield replace(site, value=RoutedSite.model_construct(**fields))

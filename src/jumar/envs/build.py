@@ -44,7 +44,7 @@ def run(job: Job) -> Outcome:
     if environment.kind == "container":
         images.prepare_base(job, host)
     base = run_prefix(setup, prepared_base(setup)) if environment.kind == "container" else []
-    facts = check_requirements(setup, [host], container=base, building=environment.kind != "existing").require_fit()[0]
+    facts = check_requirements(setup, [host], container=base, building=True).require_fit()[0]
     files = [job.folder / _RECORD]
     if environment.kind != "existing":
         process.run(job, "build", [_build_command(job, host, pins, facts.cann)], _relay)

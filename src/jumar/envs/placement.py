@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Self
 
 from jumar.cluster.facts import Network, first_hosts, network_of
-from jumar.cluster.health import Checkup
+from jumar.cluster.health import Checkup, Problem
 from jumar.cluster.holding import holding
 from jumar.config.setup import Setup
 from jumar.envs.requirements import check_requirements
@@ -21,9 +21,9 @@ _SECONDS_BETWEEN_TRIES = 5
 class Placement:
     """Keeps its hosts from one attempt to the next: giving them back could mean hours in a queue."""
 
-    def __init__(self, setup: Setup, nodes: int, devices: int) -> None:
+    def __init__(self, setup: Setup, nodes: int, devices: int, building: bool = False) -> None:
         self.setup = self._unplaced = setup
-        self._nodes, self._devices = nodes, devices
+        self._nodes, self._devices, self._building = nodes, devices, building
         self._suspects: list[str] = []
         self._held: ExitStack | None = None
 
@@ -60,13 +60,13 @@ class Placement:
 
     def _best(self) -> Checkup:
         """If no choice of hosts passes, the problems of every host that was tried."""
-        problems, tried = [], set[str]()
+        problems, tried = list[Problem](), set[str]()
         for _ in range(_MOST_ROUNDS):
             fresh = self._held is None
             hosts = self._hold()
             if tried & set(hosts):
                 break
-            checkup = check_requirements(self.setup, hosts, self._devices)
+            checkup = check_requirements(self.setup, hosts, self._devices, building=self._building)
             if not checkup.unfit:
                 for message in Checkup([], problems).messages(blocking=True):
                     log.warning("A spare takes the place of this host. %s", message)

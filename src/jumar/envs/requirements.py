@@ -22,7 +22,9 @@ def check_requirements(
     compared = environment.python if environment.kind == "existing" and len(hosts) > 1 else None
     questions = Questions(
         files=cann_scripts(setup) if software else [],
-        programs=(stack.requires.programs if building else []) if software else environment.engine[:1],
+        programs=(stack.requires.programs if building and environment.kind != "existing" else [])
+        if software
+        else environment.engine[:1],
         libraries=stack.requires.libraries if software else [],
         python=compared and str(setup.project.path(compared)),
     )

@@ -32,7 +32,7 @@ def _work(job: Job) -> Outcome:
     nodes, devices = hosts_needed(job.setup, job.step)
     if not nodes or job.step.stage == "train":  # training changes hosts as they fail
         return stage(job)
-    with Placement(job.setup, nodes, devices) as placement:
+    with Placement(job.setup, nodes, devices, building=job.step.stage == "env") as placement:
         placement.place()
         job.setup = placement.setup
         return stage(job)
