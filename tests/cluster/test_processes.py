@@ -67,3 +67,12 @@ Process(Site(), command, on_line=lambda line: print(line, flush=True)).wait()
         wait_for(lambda: not alive(started))
         assert bystander.poll() is None
         bystander.kill()
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_either_half_of_the_tether_cleans_up_for_the_other(victim):
+    process = Process(Site(), Command("localhost", ["sh", "-c", "setsid sleep 600 & echo $!; wait"]))
+    sleeper = psutil.Process(int(wait_for(lambda: list(process.tail))[0]))
+    sleeper.parents()[1 + victim].kill()
+    wait_for(lambda: not alive([sleeper]))
+    assert process.wait(60)

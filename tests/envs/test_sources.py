@@ -107,7 +107,7 @@ def test_a_patch_that_fails_is_named_with_file_and_hunk_and_leaves_nothing(works
     with pytest.raises(JumarError, match=r"(?s)^patches/own.patch\n.*b: hunk 2 \(@@ -9,3 \+9,3 @@\) does not match"):
         workspace.build("mine", "patch-lib")
     [folder] = (workspace.root / "results/store/patch").glob("lib-*")
-    assert sorted(path.name for path in folder.iterdir()) == [".failure", ".started"]
+    assert sorted(path.name for path in folder.iterdir()) == [".failure", ".started", "logs"]
 
 
 @pytest.mark.parametrize("form", ["sdist", "wheel"])

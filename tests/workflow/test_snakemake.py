@@ -118,3 +118,16 @@ def test_an_unfilled_site_stops_before_any_download(workspace):
     assert "ascend-cluster.yaml:4  interface" in said
     assert "runs on NPU" in workspace.snakemake("train_glm5", code=1)
     assert not (workspace.root / "results/store").exists()
+
+
+def test_the_work_goes_on_when_the_terminal_closes(tiny):
+    terminal, its_side = os.openpty()
+    tiny.prefix = ["setsid", "--ctty", "--wait"]
+    with tiny.start("snakemake", "report_tiny", stdin=its_side, stdout=its_side, stderr=its_side) as snakemake:
+        os.close(its_side)
+        seen = b""
+        while b"localrule" not in seen:
+            seen += os.read(terminal, 4096)
+        os.close(terminal)
+    assert snakemake.returncode == 0
+    assert (tiny.root / "results/tiny/report.html").exists()
