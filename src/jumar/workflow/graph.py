@@ -3,6 +3,7 @@
 import os
 import pickle
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -53,6 +54,7 @@ class Graph:
         self._goals: dict[str, list[Step]] = {}
         self._running: set[str] = set()
         self._forced: set[str] = set()
+        self._workers: list[subprocess.Popen[bytes]] = []
         with _without_traceback():
             self._site = self._project.site(str(workflow.config.get("site", "local")))
         self._survey = Survey(self._project.path(self._site.value.results))
@@ -114,6 +116,14 @@ class Graph:
         for key in self._steps:
             _pull_back_from_the_future(self._manifest(key))
         outlive_terminal()
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, self._interrupt)
+
+    def _interrupt(self, *_: object) -> None:
+        """Ctrl-C reaches the jobs too, but `kill -INT` does not, and Snakemake would wait a week for them."""
+        for worker in self._workers:
+            worker.send_signal(signal.SIGINT)
+        raise KeyboardInterrupt
 
     def run(self, stage: str, step: str, log_file: str) -> None:
         """The job gets the plan as it was made: an edit during a long run must not change what later jobs do."""
@@ -121,6 +131,7 @@ class Graph:
         plans = [plan for plan in self._plans.values() if any(each.key == key for each in plan.steps.values())]
         with subprocess.Popen([sys.executable, "-P", "-m", "jumar.workflow.worker"], stdin=subprocess.PIPE) as worker:
             assert worker.stdin
+            self._workers.append(worker)
             pickle.dump(Order(key, plans, key in self._forced, str(log_file)), worker.stdin)
             worker.stdin.flush()
             if worker.wait():

@@ -7,6 +7,7 @@ import select
 import signal
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from jumar.errors import JumarError, explained
@@ -57,4 +58,6 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with suppress(KeyboardInterrupt):  # before the job has begun
+        sys.exit(main())
+    sys.exit(1)
