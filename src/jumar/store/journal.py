@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from jumar.errors import JumarError
+from jumar.errors import fault
 from jumar.store.files import read_json, write_json
 from jumar.store.lock import is_locked
 from jumar.store.survey import FAILURE
@@ -27,6 +27,10 @@ def messages_kept(folder: Path) -> Iterator[None]:
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     try:
         yield
+    except BaseException as error:
+        ending = read_json(folder / FAILURE) or ("Stopped." if isinstance(error, KeyboardInterrupt) else str(error))
+        handler.handle(logging.makeLogRecord({"msg": ending}))  # the caller shows it, once this file is closed
+        raise
     finally:
         log.removeHandler(handler)
         with suppress(OSError):  # a full disk
@@ -63,8 +67,8 @@ def attach(folder: Path) -> None:
     log.info("This is running already, in %s. Following it; Ctrl-C here leaves it running.", folder)
     for line in follow(folder / MESSAGES, folder, 3):
         log.info("%s", line)
-    if not failed_before and (failure := read_json(folder / FAILURE)):
-        raise JumarError(failure)
+    if not failed_before and (folder / FAILURE).exists():
+        raise fault(folder, "The run that was followed has failed, for the reason above.")
 
 
 def _stop_file(folder: Path) -> Path:
