@@ -41,7 +41,11 @@ def start_on_hosts(python):
     if python:
         node = [python, "-m", "jumar.runtime.ray_node", "--head=192.0.2.1:6379", "--resource=NPU", "--devices=1"]
         node += [f"--nodes={len(commands)}", "--object-store-bytes=80000000"]
-        variables = {"PYTHONPATH": str(ROOT / "src"), "RAY_USAGE_STATS_ENABLED": "0"}
+        variables = {
+            "PYTHONPATH": str(ROOT / "src"),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_AUTH_TOKEN": os.urandom(8).hex(),
+        }
         commands = [
             Command(host, [*node, f"--address=192.0.2.{n}", *["--", "echo", "up"] * (n == 1)], variables)
             for n, host in enumerate(site.hosts, 1)

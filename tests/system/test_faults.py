@@ -109,7 +109,7 @@ def cut_link(scene):
     host = scene.follower()
     with scene.setback("network"):
         host.link("down")
-    wait_for(lambda: not host.processes("raylet") or not scene.ours("raylet", [host]), 5)
+    wait_for(lambda: not scene.ours("raylet", [host]), 5)
     host.link("up")
 
 
@@ -169,6 +169,7 @@ def start_bystanders(host, python):
         "PYTHONPATH": str(RUNTIME),
         "JUMAR_SCRATCH": "/tmp",
         "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_TOKEN": "not-ours",
         "PATH": os.defpath,
     }
     sleep = [sys.executable, "-c", "import time; time.sleep(9999)"]
@@ -176,11 +177,8 @@ def start_bystanders(host, python):
     host.start(
         python, "-m", "jumar.runtime.ray_node", *options, "--object-store-bytes=100000000", "--", *sleep, env=variables
     )
-    return wait_for(
-        lambda: (
-            [p for p in host.processes("time.sleep") if "ray_node" not in p.cmdline()[2]] and host.processes("/raylet ")
-        )
-    )
+    wait_for(lambda: any(process.info["cmdline"] == sleep for process in host.processes()))
+    return host.processes("time.sleep") + host.processes("/raylet ") + host.processes("/gcs_server ")
 
 
 def prompts_by_step(run):
@@ -218,7 +216,7 @@ def test_a_run_survives(login, two_host_recipe, stack_python, tmp_path, faults):
         cleanup.enter_context(small_disk(run))
         login.prefix, hosts = cleanup.enter_context(bare_hosts(tmp_path / "hosts", 2 + (lose_host in faults)))
         login.site("cluster", **start_sshd(tmp_path / "hosts", hosts), supervision=supervision)
-        bystanders = start_bystanders(hosts[0], stack_python) + hosts[0].processes("time.sleep")
+        bystanders = start_bystanders(hosts[0], stack_python)
         scene = Scene(login, hosts, run)
         scene.launch()
         cleanup.callback(lambda: scene.snakemake.kill())

@@ -84,7 +84,7 @@ def check_hosts(
             files=[witness.name, *questions.files],
             folders=[str(results), _SCRATCH, _SHARED_MEMORY],
             ports=[first_port + number for number in range(npus)],
-            probes=npu.probes(npus, _visible(settings)) if npus else [],
+            probes=npu.probes(npus, _visible(settings))[: None if joined else 1] if npus else [],
             head=head,
         )
         facts, mute = gather_facts(settings, hosts, questions, container)

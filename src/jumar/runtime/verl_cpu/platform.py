@@ -15,6 +15,8 @@ class _DeviceModule:
     def __getattr__(self, name: str) -> Any:
         return getattr(torch.cpu, name)
 
+    set_rng_state = staticmethod(torch.set_rng_state)
+
     def empty_cache(self) -> None:
         pass
 
