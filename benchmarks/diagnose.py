@@ -93,7 +93,7 @@ def main() -> None:
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
     jumar = str(Path(sys.executable).with_name("jumar"))
-    patterns = "|".join(f"(?:{pattern})" for signature in catalog().signatures for pattern in signature.match)
+    patterns = "|".join(f"(?:{pattern})" for signature in catalog().signatures for pattern in signature.patterns)
     grep = ["timeout", str(GREP_SECONDS), "grep", "-c"]
     peers = {
         "read": ["wc", "-l"],

@@ -132,7 +132,7 @@ def _named(indices: Iterable[int]) -> str:
 
 
 def _unread(command: str, code: int, text: str, unchecked: str) -> Problem:
-    said = next((line.strip()[:200] for line in text.splitlines() if line.strip(" +-=")), "no output")
+    said = next((" ".join(line.split())[:200] for line in text.splitlines() if line.strip(" +-=")), "no output")
     fix = "Run it on the host and judge its output yourself."
     if code == _NOT_FOUND:
         fix = "Put it on the PATH (the driver keeps it in /usr/local/Ascend/driver/tools), or mount it."
@@ -153,10 +153,11 @@ def _device_problems(code: int, text: str, used: Sequence[int]) -> Iterator[Prob
     devices = {index: device for index, device in enumerate(listing.devices) if index in used}
     for index, device in devices.items():
         look = f"`npu-smi info -t health -i {device.card} -c {device.chip}` gives the error code."
+        cause = f"Device {index} has health {device.health}, not OK (NPU {device.card}, chip {device.chip})."
         if device.health.lower() in _BROKEN:
-            yield Problem(f"Device {index} has health {device.health}.", f"Use another host. {look}", True)
+            yield Problem(cause, f"Use another host. {look}", True)
         elif device.health.lower() != "ok":
-            yield Problem(f"Device {index} has health {device.health}, not OK.", look, False)
+            yield Problem(cause, look, False)
     elsewhere = "or choose free devices with ASCEND_RT_VISIBLE_DEVICES."
     if held := [f"device {index} by pid {', '.join(d.processes)}" for index, d in devices.items() if d.processes]:
         yield Problem(f"Other processes hold {'; '.join(held)}.", f"Wait for them or end them, {elsewhere}", True)

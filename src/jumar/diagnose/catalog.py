@@ -11,6 +11,9 @@ import yaml
 
 from jumar.diagnose.matcher import Matcher
 
+SAMPLE_STARTS = (b"[response]", b"[prompt]")
+"""What verl prints before a model's text."""
+
 
 class Weight(IntEnum):
     """How much a line says about the cause; most first."""
@@ -36,13 +39,17 @@ class Signature:
     name: str
     weight: Weight
     match: list[str] = field(default_factory=list)
+    codes: list[int | str] = field(default_factory=list)
+    """CANN's runtime return codes (507010) and message codes (EI0002)."""
     kind: str = "unknown"
     cause: str = "The run failed with an error that Jumar does not know."
     fix: str = "Read the log around the quoted line."
     retry: bool = False
     bad_host: bool = False
     ends: bool = False
-    """The job does not outlive this line."""
+    """A process does not outlive this line."""
+    fails_job: bool = False
+    """Says that the whole job failed, even after its last step."""
     any_level: bool = False
     """Counts even when logged as a warning or as information."""
     fallback: bool = False
@@ -55,6 +62,15 @@ class Signature:
     recurring: bool = False
     """A run can get over this; it matters when the last steps still show it."""
 
+    @property
+    def patterns(self) -> list[str]:
+        returned = [code for code in self.codes if isinstance(code, int)]
+        return [
+            *self.match,
+            *(rf"([Cc]ode|result|ret|failed)( is|:| :| ?=)? ?{code}\b" for code in returned),
+            *(rf"{code}(:|\)| *\[)" for code in self.codes if code not in returned),
+        ]
+
 
 @dataclass(frozen=True)
 class Catalog:
@@ -62,6 +78,7 @@ class Catalog:
     """The strongest claim on a line comes first."""
     matcher: Matcher
     progress: Matcher
+    sample_starts: Matcher
     quoted: re.Pattern[bytes]
     service_logs: re.Pattern[str]
     not_logs: re.Pattern[str]
@@ -83,8 +100,9 @@ def catalog() -> Catalog:
     context = _read("context")
     return Catalog(
         signatures,
-        Matcher([each.match for each in signatures], once=True),
+        Matcher([each.patterns for each in signatures], once=True),
         Matcher([context["progress"]], once=False),
+        Matcher([[re.escape(each.decode()) for each in SAMPLE_STARTS]], once=True),
         re.compile("|".join(context["quoted"]).encode()),
         re.compile("|".join(context["service_logs"])),
         re.compile("|".join(context["not_logs"])),

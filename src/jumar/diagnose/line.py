@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from jumar.diagnose.catalog import Signature, catalog
+from jumar.diagnose.catalog import SAMPLE_STARTS, Signature, catalog
 from jumar.diagnose.clock import Stamp, first_stamp, last_stamp
-from jumar.diagnose.sources import MARGIN
+from jumar.diagnose.sources import MARGIN, Window
 
 REACH = 2048
 """A longer line is read only this far on each side of a match."""
@@ -16,7 +16,7 @@ _TRACEBACK = 16384
 _COLOURS = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
 _LEVEL = re.compile(
     rb"\b(?:(INFO|DEBUG|WARN|WARNING|[A-Za-z]*Warning(?=:)|warning(?=:)|[IW]\d{3,4}(?= \d\d:))"
-    rb"|ERROR|FATAL|CRITICAL|[EF]\d{3,4}(?= \d\d:))\b| ([IWD]) \d+ \d+\]"
+    rb"|ERROR|FATAL|CRITICAL|NPU warning|[EF]\d{3,4}(?= \d\d:))\b| ([IWD]) \d+ \d+\]"
 )
 _PROCESS = re.compile(rb"(?:pid=|PID: ?|\] [A-Z]+\()(\d+)")
 _HOST = re.compile(
@@ -25,7 +25,6 @@ _HOST = re.compile(
 )
 _RANK = re.compile(rb"\[rank(\d+)\]|RankID: ?(\d+)")
 _GROUP_RANK = re.compile(rb"\[(?:PG [^\]]{0,60})?Rank (\d+)\]")
-_SAMPLE_STARTS = (b"[prompt]", b"[response]")
 _SAMPLE_END = re.compile(rb"\[(?:ground_truth|score|response)\]")
 _TRACEBACK_STARTS = (b"Traceback (most recent call last)", b"ray::")
 _CAUGHT = re.compile(rb"Exception ignored|--- Logging error ---")
@@ -33,12 +32,12 @@ _CAUGHT = re.compile(rb"Exception ignored|--- Logging error ---")
 
 @dataclass
 class Line:
-    text: bytes
-    """The window that holds the line."""
+    window: Window
     position: int
     """Where the match ends."""
 
     def __post_init__(self) -> None:
+        self.text = self.window.text
         self.start, self.end = line_start(self.text, self.position - 1), line_end(self.text, self.position)
         self.raw = self.text[self.start : self.end]
 
@@ -49,14 +48,14 @@ class Line:
 
     def is_quoted(self) -> bool:
         """Advice, source code, settings, or what a model wrote."""
-        return bool(catalog().quoted.search(self.head)) or self._in_sample()
+        return bool(catalog().quoted.search(self.head)) or (self.window.has_samples and self._in_sample())
 
     def is_minor(self) -> bool:
         """Logged below error level, or in a traceback that Python reported and then ignored."""
         if (levels := _LEVEL.findall(self.head)) and any(levels[-1]):
             return True
-        opening = self._traceback_start
-        if opening is None or not self.text.startswith(b"Traceback", opening):
+        opening = self.start if _TRACEBACK_STARTS[0] in self.raw else self._traceback_start
+        if opening is None:
             return False
         above = line_start(self.text, line_start(self.text, opening) - 1)
         return bool(_CAUGHT.search(self.text, above, opening))
@@ -119,7 +118,9 @@ class Line:
 
     def _in_sample(self) -> bool:
         """verl prints prompts and responses, of any length, between markers."""
-        opening = max(self.text.rfind(each, max(self.start - MARGIN, 0), self.position) for each in _SAMPLE_STARTS)
+        opening = -1
+        for marker in SAMPLE_STARTS:
+            opening = max(opening, self.text.rfind(marker, max(self.start - MARGIN, opening, 0), self.position))
         if opening < 0 or opening >= self.start:
             return opening >= 0
         closing = _SAMPLE_END.search(self.text, opening + 1, self.end + MARGIN)

@@ -7,7 +7,7 @@ from pathlib import Path
 from jumar.diagnose.catalog import Signature, Weight, catalog
 from jumar.diagnose.clock import Stamp, last_stamp
 from jumar.diagnose.line import Line, line_end, line_start
-from jumar.diagnose.sources import MARGIN, Window, windows
+from jumar.diagnose.sources import Window, windows
 
 LONG_AGO = 2
 _SLICE = 1 << 14
@@ -33,6 +33,8 @@ class Hit:
 @dataclass
 class Log:
     hits: list[Hit] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
+    """Why the file, or its end, could not be read."""
     is_empty: bool = True
     shows_progress: bool = False
     alive_at: Stamp | None = None
@@ -45,12 +47,12 @@ def scan(file: Path, looks: int) -> Log:
     When they run out, such a match hides its signature for the rest of its block, though not at the end of the log.
     """
     log, search = Log(), _Search(file, looks)
-    for window in windows(file):
+    for window in windows(file, log.unread.append):
         log.is_empty = log.is_empty and window.text.isspace()
         cuts = _last_progress(window)
         if cuts:
             log.shows_progress = True
-            stamp = last_stamp(window.text, max(cuts[-1] - MARGIN // 16, 0), line_end(window.text, cuts[-1]))
+            stamp = last_stamp(window.text, max(cuts[-1] - _TAIL, 0), line_end(window.text, cuts[-1]))
             log.alive_at = stamp or log.alive_at
         search.through(window, cuts)
     log.hits = [replace(hit, age=age) for age, found in enumerate(search.by_age) for hit in found.values()]
@@ -100,10 +102,10 @@ class _Search:
             signature = self._catalog.signatures[group]
             if signature in found or signature.weight is Weight.HARMLESS or not self._applies(signature):
                 return False
-            line = Line(window.text, start + stop)
+            line = Line(window, start + stop)
             meant = self._meaning(line)
             if meant and meant not in found:
-                found[meant] = self._hit(meant, line, window)
+                found[meant] = self._hit(meant, line)
             if meant is signature or not self._looks:
                 return False
             self._looks -= 1
@@ -128,9 +130,9 @@ class _Search:
                 return (signature.by_frames and line.by_frames()) or signature
         return None
 
-    def _hit(self, signature: Signature, line: Line, window: Window) -> Hit:
+    def _hit(self, signature: Signature, line: Line) -> Hit:
         rank, own = line.rank(), line.own_stamp()
         if rank is None and (named := _RANK_IN_PATH.findall("/".join(self._file.parts[-2:]))):
             rank = int(named[-1])
-        number = window.line_number(line.position - 1)
+        number = line.window.line_number(line.position - 1)
         return Hit(signature, self._file, number, line.quote(), line.host(), rank, own or line.near_stamp(), bool(own))

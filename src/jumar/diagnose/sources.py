@@ -6,19 +6,20 @@ import io
 import os
 import sys
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import IO, cast
+from typing import cast
 
 from jumar.diagnose.catalog import catalog
 from jumar.errors import fault
 
 STDIN = Path("-")
 BLOCK = 1 << 20
-MARGIN = 1 << 16
-"""How far around a line its context is looked for."""
+MARGIN = 1 << 18
+"""How far around a line its context is looked for: a response of 64,000 tokens."""
 
 _ARCHIVES = (b"PK\x03\x04", b"\xfd7zXZ", b"BZh9", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!")
 
@@ -36,6 +37,10 @@ class Window:
     end: int
     first_line: int
     """The number of the line that `start` lies in."""
+
+    @cached_property
+    def has_samples(self) -> bool:
+        return bool(catalog().sample_starts.matches(self.text))
 
     def line_number(self, position: int) -> int:
         if position < self.start:
@@ -71,9 +76,9 @@ def _is_new(folder: Path, parent: Path, seen: dict[Path, tuple[Path, bool]]) -> 
     return True
 
 
-def windows(file: Path) -> Iterator[Window]:
-    blocks = _blocks(file)
-    behind, block, line = b"", next(blocks, b""), 1
+def windows(file: Path, on_damage: Callable[[str], None]) -> Iterator[Window]:
+    blocks = _blocks(file, on_damage)
+    behind, block, line = b"", next(blocks).removeprefix(codecs.BOM_UTF8), 1
     while block:
         ahead = next(blocks, b"")
         yield Window(b"".join([behind, block, ahead[:MARGIN]]), len(behind), len(behind) + len(block), line)
@@ -82,31 +87,32 @@ def windows(file: Path) -> Iterator[Window]:
         behind, block = block[-MARGIN:], ahead
 
 
-def _blocks(file: Path) -> Iterator[bytes]:
+def _blocks(file: Path, on_damage: Callable[[str], None]) -> Iterator[bytes]:
     with ExitStack() as opened:
         stream = cast(io.BufferedReader, sys.stdin.buffer if file == STDIN else opened.enter_context(file.open("rb")))
         if stream.peek(2).startswith(b"\x1f\x8b"):
             stream = cast(io.BufferedReader, opened.enter_context(gzip.open(stream)))
-        head = stream.peek(512)[:512]
-        if head.startswith(_ARCHIVES) or head[257:262] == b"ustar":
-            raise NotALog("This is an archive. Unpack it, and give the folder.")
-        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise NotALog("This is UTF-16. Convert it: iconv -f UTF-16 -t UTF-8.")
-        if b"\0" in head.strip(b"\0"):  # a log that was truncated while open starts with zeros
-            raise NotALog("This is not a text file.")
-        while block := _fill(stream):
-            yield block
+        parts: list[bytes] = []
+        try:
+            _refuse_other_formats(stream.peek(512)[:512])
+            size = 0
+            while part := stream.read1(BLOCK - size):
+                parts.append(part)
+                if not (size := (size + len(part)) % BLOCK):
+                    yield b"".join(parts)
+                    parts = []
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            on_damage("The compressed data is cut off or damaged, and was read as far as it goes.")
+        yield b"".join(parts)
 
 
-def _fill(stream: IO[bytes]) -> bytes:
-    """A .gz that was cut off, as on a full disk, is read as far as it goes."""
-    parts: list[bytes] = []
-    size = 0
-    with suppress(EOFError, zlib.error, gzip.BadGzipFile):
-        while size < BLOCK and (part := cast(io.BufferedReader, stream).read1(BLOCK - size)):
-            parts.append(part)
-            size += len(part)
-    return b"".join(parts)
+def _refuse_other_formats(head: bytes) -> None:
+    if head.startswith(_ARCHIVES) or head[257:262] == b"ustar":
+        raise NotALog("This is an archive. Unpack it, and give the folder.")
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise NotALog("This is UTF-16. Convert it: iconv -f UTF-16 -t UTF-8.")
+    if b"\0" in head.strip(b"\0"):  # a log that was truncated while open starts with zeros
+        raise NotALog("This is not UTF-8 text.")
 
 
 def _newlines(text: bytes, start: int, end: int) -> int:

@@ -18,7 +18,7 @@ from jumar.secrets import is_secret, redact
 _LOOKS = 10_000
 _THREADS = 8
 _MOST_EVIDENCE = 6
-_SETTING = re.compile(r"""\b(\w{1,80})(['"]?(?:=|: ?)['"]?)[^\s'",]+""")
+_SETTING = re.compile(r"""\b(\w*(?:token|secret|pass|key|credential)\w*)(['"]?(?:=|: ?)['"]?)[^\s'",&]+""", re.I)
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -40,7 +40,7 @@ class Evidence:
     def as_text(self) -> str:
         facts = {"host": self.host, "rank": self.rank, "at" if self.time_is_exact else "near": self.time}
         known = ", ".join(f"{name} {value}" for name, value in facts.items() if value is not None)
-        return f"{self.file}:{self.line_number}  {known}".rstrip() + f"\n    {self.text}"
+        return f"{_shown(self.file)}:{self.line_number}  {known}".rstrip() + f"\n    {self.text}"
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Diagnosis:
     bad_host: bool = False
     """The hardware or link of the first evidence's host is at fault."""
     unread: list[str] = field(default_factory=list)
-    """Files in the given folders that may be logs but could not be read, each with the reason."""
+    """Files that could not be read in full, each with the reason."""
 
     def as_text(self) -> str:
         lines = [f"{self.kind}: {self.cause}", *[f"Fix: {self.fix}"] * bool(self.fix)]
@@ -70,14 +70,13 @@ class Diagnosis:
         return "\n".join(lines)
 
     def as_json(self) -> dict[str, Any]:
-        return asdict(self) | {"evidence": [asdict(each) | {"file": str(each.file)} for each in self.evidence]}
+        return asdict(self) | {"evidence": [asdict(each) | {"file": _shown(each.file)} for each in self.evidence]}
 
 
 def diagnose(paths: Sequence[Path]) -> Diagnosis:
     """`paths` are files, folders, or `-` for standard input."""
     files = find_logs(paths)
     catalog()  # compiled once, before the threads ask for it
-    unread = []
 
     def read(file: Path) -> Log:
         try:
@@ -86,17 +85,16 @@ def diagnose(paths: Sequence[Path]) -> Diagnosis:
             reason = f"{error.strerror}." if isinstance(error, OSError) else str(error)
             if files[file]:
                 raise fault(file, reason) from None
-            unread.append(f"{file}: {reason}")
-            return Log()
+            return Log(unread=[reason])
 
     with ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as pool:
         logs = list(pool.map(read, files))
-    unread.sort()
+    unread = [f"{_shown(file)}: {reason}" for file, log in zip(files, logs, strict=True) for reason in log.unread]
     if hits := first_cause_first(unresolved(logs)):
         first = hits[0].signature
         return Diagnosis(first.kind, first.retry, first.cause, first.fix, _evidence(hits), first.bad_host, unread)
     if all(log.is_empty for log in logs):
-        return Diagnosis("unknown", False, "The logs are empty.", "Give the trainer's output.", unread=unread)
+        return Diagnosis("unknown", False, "There is no log text to read.", "Give the trainer's output.", unread=unread)
     if any(map(finish, logs)):
         return Diagnosis("none", False, "The run finished.", "", unread=unread)
     fix = "If the run died or hangs, add the other hosts' logs, CANN's (~/ascend/log) and the output of `dmesg -T`."
@@ -119,6 +117,10 @@ def _evidence(hits: list[Hit]) -> list[Evidence]:
         )
         for hit in shown
     ]
+
+
+def _shown(file: Path) -> str:
+    return os.fsencode(file).decode(errors="replace")
 
 
 def _printable(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime, timedelta
+from pathlib import Path
 
 from jumar.diagnose.catalog import Weight
 from jumar.diagnose.clock import comparable
@@ -21,7 +22,7 @@ def unresolved(logs: list[Log]) -> list[Hit]:
         last = finish(log)
         errors = [hit for hit in log.hits if hit.line_number > last and not hit.signature.recurring]
         errors = [hit for hit in errors if hit.signature.weight < Weight.FINISHED]
-        if not finished or any(hit.signature.ends and hit.signature.weight is Weight.ECHO for hit in errors):
+        if not finished or _is_more_than_shutdown(errors):
             (main if log.shows_progress else side).extend(_since_progress(errors))
     errors = main + _not_outlived(side, main, logs)
     lasting = [hit for log in logs for hit in _still_recurring(log.hits)]
@@ -32,7 +33,7 @@ def unresolved(logs: list[Log]) -> list[Hit]:
 
 def first_cause_first(hits: list[Hit]) -> list[Hit]:
     """By how much each says, then by time, then by place."""
-    timed = list(zip(hits, comparable([hit.stamp for hit in hits]), strict=True))
+    timed = _timed(hits)
     symptoms = [time for hit, time in timed if hit.signature.weight is Weight.SYMPTOM and hit.stamp_is_own]
     first_symptom = min(symptoms, default=datetime.min)
 
@@ -42,7 +43,7 @@ def first_cause_first(hits: list[Hit]) -> list[Hit]:
         if weight is Weight.LOSS and hit.stamp_is_own and first_symptom - time > _CLEARLY:
             weight = Weight.SYMPTOM  # the others were waiting for a process that had died
         if hit.age and not hit.signature.recurring:
-            weight = Weight.SUSPECT if _is_grave(hit) else Weight.LOSS
+            weight = Weight.SUSPECT if _is_grave(hit) else max(weight, Weight.LOSS)
         return weight, hit.age > 0, weight is Weight.ECHO and hit.signature.fallback, time, hit.line_number
 
     return [hit for hit, _ in sorted(timed, key=order)]
@@ -54,13 +55,35 @@ def finish(log: Log) -> int:
     return max((hit.line_number for hit in finishes), default=0)
 
 
+def _timed(hits: list[Hit]) -> list[tuple[Hit, datetime]]:
+    """A line with no time of its own is no later than the lines below it."""
+    hits = sorted(hits, key=lambda hit: -hit.line_number)
+    below: dict[Path, datetime] = {}
+    timed = []
+    for hit, time in zip(hits, comparable([hit.stamp for hit in hits]), strict=True):
+        below[hit.file] = min(time, below.get(hit.file, time))
+        timed.append((hit, time if hit.stamp_is_own else below[hit.file]))
+    return timed
+
+
 def _since_progress(errors: list[Hit]) -> list[Hit]:
-    """Progress can be printed late, so the job's latest ending marks the present. Older hits keep their age."""
+    """Progress can be printed late, so the job's latest ending marks the present.
+
+    Hits that keep an age are doubtful: the run went on after them, or after an earlier one like them.
+    """
     endings = {hit.age for hit in errors if hit.signature.ends}
     present = min(endings, default=0)
     restarted = present < LONG_AGO and LONG_AGO in endings
-    older = [hit for hit in errors if hit.age > present and hit.signature.weight is Weight.CAUSE and not restarted]
-    return [replace(hit, age=0) for hit in errors if hit.age <= present] + older
+    older = [hit for hit in errors if hit.age > present and not restarted]
+    routine = {hit.signature for hit in older if hit.signature.weight is not Weight.CAUSE and not hit.signature.ends}
+    current = [replace(hit, age=int(hit.signature in routine)) for hit in errors if hit.age <= present]
+    return current + [hit for hit in older if hit.signature.weight is Weight.CAUSE]
+
+
+def _is_more_than_shutdown(errors: list[Hit]) -> bool:
+    signatures = [hit.signature for hit in errors]
+    has_cause = any(each.weight is Weight.CAUSE for each in signatures)
+    return any(each.fails_job or (each.ends and has_cause) for each in signatures)
 
 
 def _not_outlived(side: list[Hit], main: list[Hit], logs: list[Log]) -> list[Hit]:

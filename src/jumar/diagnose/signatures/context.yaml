@@ -12,7 +12,6 @@ progress:
 quoted:
   - 'Possible Causes?:|Solution:'                    # CANN's advice
   - '(?:^|[\])]:?) {2,}(?:raise|assert|except|if|return|print|logger\.\w+|f?["''])[ (\w]'  # source in a traceback
-  - 'File "[^"]*", line'
   - '(?:^|\) )\++ \w'                                # the shell's -x
   - '(?:^|\) )\s*\{?''[\w.]+'': '                    # printed settings
   - 'with overrides: \[.'

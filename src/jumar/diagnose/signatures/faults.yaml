@@ -4,10 +4,10 @@
 device_fault:
   memory_ecc:
     weight: cause
+    codes: [507053, 507054, 507055]
     match:
       - 'HBM MULTI BIT ECC ERROR|UCE ERROR|SUSPECT MEM ERROR'
       - '(?i)multi-bit ECC error'
-      - '(code is|code:|result ?=|ErrCode=|retCode=) ?50705[345]\b'
       - 'uncorrectable ECC error|cudaErrorECCUncorrectable|CUDA_ERROR_ECC_UNCORRECTABLE'
       - 'NVRM: Xid \([^)]*\): (48|64|94|95|140),'
     cause: A device's memory has an uncorrectable error. This is hardware, not a lack of memory.
@@ -17,10 +17,9 @@ device_fault:
     any_level: true
   device_lost:
     weight: cause
+    codes: [507010, EL0001]
     match:
-      - '(code is|code:|result ?=|ErrCode=) ?507010\b'
       - 'task scheduler loses the heartbeat|lost heartbeat'
-      - 'EL000[12](:|\)|\[| \[)'
       - 'has fallen off the bus|GPU is lost|uncorrectable NVLink error'
       - 'NVRM: Xid \([^)]*\): (62|74|79|119|120),'
     cause: A device stopped answering its driver.
@@ -30,8 +29,8 @@ device_fault:
     any_level: true
   core_exception:
     weight: likely
+    codes: [507015, 507016, 507018, 507035, 507036, 507042, 507043, 507044, 507045, 507049, 507050]
     match:
-      - '(code is|code:|result ?=|ErrCode=) ?5070(15|16|18|35|36|4[2-5]|49|50)\b'
       - '(?i)(aicore|aivec|aicpu|ai core|vector core) (error )?(exception|execution is abnormal)'
       - 'fftsplus ai(core|vector) error'
       - 'CUDA error: (an illegal (memory access|instruction)|unspecified launch failure|misaligned address)'
@@ -42,18 +41,18 @@ device_fault:
     retry: true
   device_error:
     weight: suspect
+    codes: [507001, 507013, 507033, 507899, E39007]
     match:
-      - '(code is|code:|result ?=|ErrCode=) ?507(001|013|033|899)\b'
       - 'DMA\) hardware execution error|there is a sdma error'
-      - 'E39007(:|\)|\[)|TsdOpen failed'
+      - 'TsdOpen failed'
       - 'CUDA error: unknown error'
     cause: The device or its driver reported an error, and no lack of memory explains it.
     fix: Resume. If it returns on this host, check `npu-smi info` and the device's log under ~/ascend/log.
     retry: true
   core_timeout:
     weight: symptom  # a core also times out while it waits for a peer
+    codes: [507014, 507017, 507034]
     match:
-      - '(code is|code:|result ?=|ErrCode=) ?5070(14|17|34)\b'
       - '(?i)(aicore|aicpu|vector core) (timeout|execution times out)'
     cause: A kernel did not finish on the device.
     fix: Resume. If it returns on the same device, replace the host; otherwise look for a rank that stopped earlier.
@@ -62,11 +61,11 @@ device_fault:
 device_oom:
   allocation:
     weight: cause
+    codes: [EL0004, EI0011]
     match:
       - '(NPU|CUDA|HIP) out of memory\. Tried to allocate'
       - 'Error: (NPU|CUDA) out of memory'
       - 'torch\.(cuda\.|npu\.)?OutOfMemoryError: '
-      - '(EL0004|EI0011)(:|\)|\[| \[)'
       - 'CUDA [Ee]rror: out of memory|CUBLAS_STATUS_ALLOC_FAILED|Cuda failure (2 )?.out of memory'
       - '(error code is|error code:) ?2070(01|18)\b'
     cause: A device ran out of memory.
@@ -91,8 +90,8 @@ device_oom:
     fix: Lower gpu_memory_utilization, offload the actor's parameters and optimizer, or end other users of the device.
   driver_allocation:
     weight: likely  # torch_npu frees its cache after this, and often succeeds
+    codes: [207001, 207018]
     match:
-      - '(result ?=|ErrCode=|ret ?=|failed:?) ?2070(01|18)\b'
       - 'driver error:out of memory'
       - 'halMem(Alloc|Create) failed.{0,120}drvRetCode=6\b'
       - 'Failed to CUDA calloc'
@@ -136,7 +135,7 @@ host_oom:
     weight: loss
     match:
       - 'Signal 9 \(SIGKILL\) received by PID|failed \(exitcode: -9\)'
-      - 'line \d+: +\d+ Killed|^Killed\r?$'
+      - 'line \d+: +\d+ Killed|^Killed\r?$|DataLoader worker \(pid \d+\) is killed by signal: Killed'
     cause: A process got SIGKILL and left no error. That is most often the kernel's out-of-memory killer.
     fix: Look for "Killed process" in `dmesg -T` on that host. If it is there, use less main memory.
     retry: true
@@ -177,15 +176,16 @@ port_in_use:
     retry: true
   hccl_port:
     weight: likely  # listening fails on a link that is down, too
+    codes: [EI0019, EI0020, EJ0003]
     match:
-      - '(EI0019|EI0020|EJ0003)(:|\)|\[| \[)'
       - '(has|have) (already )?been bound|Failed to bind the IP port|host nic listen start failed'
       - 'listen on ip\S+ and specific port\S+ fail'
     cause: HCCL's fixed port is held by another job, or by another process of this one on the same device.
     fix: Set HCCL_HOST_SOCKET_PORT_RANGE and HCCL_NPU_SOCKET_PORT_RANGE to auto before Ray starts.
   device_held:
     weight: cause
-    match: ['EJ0001(:|\)|\[| \[)|Maybe the last training process is running']
+    codes: [EJ0001]
+    match: ['Maybe the last training process is running']
     cause: HCCL's service on the device is still held by an earlier process.
     fix: End the earlier run's processes on every host, wait ten seconds, and retry.
     retry: true
@@ -201,7 +201,8 @@ network:
     bad_host: true
   device_link:
     weight: cause
-    match: ['HCCS LINK ERROR|UB LINK ERROR|(code is|code:|result ?=) ?507056\b']
+    codes: [507056]
+    match: ['HCCS LINK ERROR|UB LINK ERROR']
     cause: The direct link between two devices failed.
     fix: Resume on another host, and have this one checked.
     retry: true
@@ -229,10 +230,10 @@ network:
     fix: Compare `hccn_tool -i N -tls -g` on every device, and set them alike.
   completion_error:
     weight: symptom  # also follows a peer's exit
+    codes: [EI0012, EI0013, EI0018, 507904]
     match:
-      - '(EI0013|EI0018|EI0012)(:|\)|\[| \[)'
       - '(?i)error cqe (occurred|status)|cqe err(or)? status'
-      - 'HCCL OP RETRY FAILED|(code is|code:) ?507904\b'
+      - 'HCCL OP RETRY FAILED'
       - 'NET/IB ?: Got (completion|async)|IBV_WC_RETRY_EXC_ERR'
     cause: A transfer between two devices failed, and no rank shows an earlier error.
     fix: Resume. If the same pair fails again, check their links (`hccn_tool -i N -link_stat -g`) and switch ports.
@@ -240,9 +241,10 @@ network:
     any_level: true
   unreachable:
     weight: symptom
+    codes: [EI0009, EI0010, EJ0002]
     match:
       - 'No route to host|Network is unreachable|Network is down'
-      - 'connectFullMesh failed|ncclSystemError|(EI0009|EI0010|EJ0002|EJ0004)(:|\)|\[| \[)'
+      - 'connectFullMesh failed|nccl(System|Internal)Error|NCCL error.{0,120}(internal|system) error'
     cause: One host or device could not reach another.
     fix: Check the links, firewalls and interface settings between them, and resume.
     retry: true
@@ -257,18 +259,19 @@ network:
 collective_timeout:
   hccl_setup:
     weight: symptom
+    codes: [EI0006, EI0015]
     match:
-      - '(EI0006|EI0015)(:|\)|\[| \[)|Getting socket times out'
+      - 'Getting socket times out'
       - '(?i)wait socket establish timeout|topo exchange (server|agent).{0,40}timeout'
     cause: A rank did not join the collective within HCCL's connection timeout, and no rank shows an earlier error.
     fix: Retry with a larger HCCL_CONNECT_TIMEOUT on every host. If it returns, find where the late rank is stuck.
     retry: true
   collective:
     weight: symptom
+    codes: [EI0002, 107019, 107020, 507046, 507047, 507048]
     match:
-      - 'EI0002(:|\)|\[| \[)|Notify register times out'
+      - 'Notify register times out'
       - 'Watchdog caught collective operation timeout|watchdog got stuck|ProcessGroupHCCL watchdog hang'
-      - '(code is|code:|result ?=) ?(50704[678]|1070(19|20))\b'
       - 'Timed out waiting \d+ms for (recv|send)|failed to pass monitoredBarrier|Application timeout caused pair closure'
       - 'RPC call to \w+ timed out|Watchdog timeout \(self'
     cause: A collective timed out waiting for a rank, and no rank shows an earlier error.
@@ -314,6 +317,13 @@ ray_cluster:
     cause: Ray could not start its workers.
     fix: Read raylet.err and runtime_env_agent.log on that host. A slow shared disk can cause this too.
     retry: true
+  internal_check:
+    weight: symptom
+    match: [' C \d+ \d+\] .{0,160}Check failed']
+    cause: Ray failed one of its own checks, and ended the process.
+    fix: Resume. If it returns, search Ray's issues for the quoted line, or change Ray's version.
+    retry: true
+    ends: true
   too_few_devices:
     weight: cause
     match:
@@ -340,9 +350,10 @@ ray_cluster:
     ends: true
   peer_gone:
     weight: loss
+    codes: [507057]
     match:
       - 'Connection closed by peer|gloo.{0,80}(Connection reset by peer|Broken pipe|Read error)'
-      - 'ncclRemoteError|remote process exited|SUSPECT REMOTE ERROR|(code is|code:) ?507057\b'
+      - 'ncclRemoteError|remote process exited|SUSPECT REMOTE ERROR'
       - 'DistNetworkError: (Connection reset|[Ff]ailed to recv|Broken pipe)'
     cause: A peer process went away, and these logs do not say why.
     fix: Resume. If it returns, add the logs of the peer's host.
@@ -359,8 +370,9 @@ version_mismatch:
     fix: Install one matching set of CANN, torch, torch_npu and the packages built on them. pip may have replaced torch.
   stated:
     weight: cause
+    codes: [EI0008, E30006]
     match:
-      - 'EI0008(:|\)|\[| \[)|cann version is too low|hdk version is too low'
+      - 'cann version is too low|hdk version is too low'
       - 'Version mismatch: The cluster was started with'
       - 'driver version is insufficient|NVIDIA driver on your system is too old|Driver/library version mismatch'
       - 'but Transformers does not recognize this architecture|does not match the installed version.s device type'
@@ -376,7 +388,7 @@ version_mismatch:
       - 'AttributeError: (module|type object|._OpNamespace.) .{0,80}has no attribute'
       - 'AttributeError: .\w+(Config|Runner|Worker|Args|Metadata|Tokenizer\w*). object has no attribute'
       - 'TypeError: .{0,120}(got an unexpected keyword argument|required positional argument|positional arguments? but)'
-      - 'is already used by a Transformers config'
+      - 'is already used by a Transformers config|was removed in the NumPy|Feature type .\w+. not found'
     cause: One package uses a name or argument that the installed version of another does not have.
     fix: Install the versions of one stack. The traceback's last frames name the two packages.
   weight_name:
@@ -390,16 +402,17 @@ missing_environment:
     weight: cause
     match:
       - 'lib(hccl|ascend\w*|acl\w*|atb|opapi|asdops|mki|runtime|ge_\w+|graph|drvdsmi_host)\.so[.\d]*: cannot open shared'
-      - 'No module named .(tbe|te|acl).|ASCEND_(HOME|OPP)_PATH.{0,40}(not set|not found|invalid)|EC0010(:|\)|\[)'
+      - 'No module named .(tbe|te|acl).|ASCEND_(HOME|OPP)_PATH.{0,40}(not set|not found|invalid)'
       - 'Error.{0,200}[Pp]lease (run|check|execute).{0,80}set_env\.sh'
     cause: CANN, its NNAL package or the driver is not on this process's paths.
     fix: >-
       Source CANN's and NNAL's set_env.sh before Ray starts, on every host; in a container, mount the driver too.
   no_device:
     weight: cause
+    codes: [207004, 507008]
     match:
       - 'number of visible devices \(0\)|Failed to infer device type'
-      - '(code is|code:|result ?=) ?(507008|207004)\b|Failed to obtain the SOC version'
+      - 'Failed to obtain the SOC version'
       - 'No (CUDA GPUs|NPUs?) (are|is) available|Found no NVIDIA driver|no CUDA-capable device'
       - 'Torch not compiled with CUDA enabled|dcmi mod(el|ule) initializ(e|ed) failed'
     cause: The process sees no device.
@@ -410,9 +423,18 @@ missing_environment:
       - 'ModuleNotFoundError: |PackageNotFoundError: |cannot open shared object file'
       - 'ImportError: .{0,160}(not installed|pip install|requires)'
       - 'cannot allocate memory in static TLS block'
-      - 'fatal error: \S+\.h: No such file|Failed to find C compiler'
+      - 'fatal error: \S+\.h: No such file|Failed to find C compiler|Failed to open lib[\w-]+\.so'
+      - 'Error: .{0,60}(allocator|kernel|backend|[Ff]lash.?[Aa]tt\w+)s? (is|are) not (available|installed)'
     cause: A package or library is not installed, or cannot be loaded, on this host.
     fix: Install what the quoted line names, in the environment that Ray starts from, on every host.
+  cann_start:
+    weight: suspect
+    codes: [EC0010, 500001]
+    match: ['GEInitialize failed|Failed to init tbe|init env failed']
+    cause: CANN's compiler could not start. It usually lacks a Python package, its kernels, or its set_env.sh.
+    fix: >-
+      Source set_env.sh without overwriting PYTHONPATH afterwards; install this device's kernels package, and CANN's
+      Python needs (decorator, scipy, attrs, psutil, and a NumPy that it supports).
   program:
     weight: echo  # scripts often go on after it
     match: ['(sh|line \d+): \S+: (command not found|No such file or directory)']
@@ -467,21 +489,23 @@ config:
     fix: Set it above the figure in the message, on every host before Ray starts, or lower the batch.
   variable:
     weight: likely
+    codes: [EI0001, EI0004, EI0014, EI0016, EI0017, 107001]
     match:
-      - '(EI0001|EI0004|EI0014|EI0016|EI0017)(:|\)|\[| \[)'
       - 'Expandable segments are not compatible with memory pool|Unrecognized CachingAllocator option'
-      - 'Duplicate GPU detected|invalid device ordinal|(code is|code:) ?107001\b'
+      - 'Duplicate GPU detected|invalid device ordinal'
       - 'Please don.t set ROCR_VISIBLE_DEVICES|Cannot re-initialize (NPU|CUDA) in forked'
     cause: An environment variable, rank table or device number has a value that the library refuses.
     fix: Correct what the quoted line names, on every host before Ray starts.
   streams:
     weight: likely
-    match: ['(EI0007|EE1023|EL000[5-9])(:|\)|\[| \[)', '(code is|code:|result ?=) ?20700[789]\b']
+    codes: [EI0007, EL0009, 207005, 207007, 207008, 207009]
+    match: ['insufficient available streams|Alloc sq cq fail|[Ss]tream resources are insufficient']
     cause: The device ran out of streams, events or other queues, which graph capture and each communicator use.
     fix: Capture fewer graph sizes (cudagraph_capture_sizes), or set HCCL_OP_EXPANSION_MODE=AIV or enforce_eager.
   ranks_disagree:
     weight: likely
-    match: ['EI0005(:|\)|\[| \[)|Detected mismatch between collectives']
+    codes: [EI0005]
+    match: ['Detected mismatch between collectives']
     cause: The ranks called one collective with different arguments.
     fix: Give every host the same settings and variables, and every rank the same number of micro-batches.
   limits:
@@ -575,7 +599,7 @@ checkpoint:
     match:
       - 'Error\(s\) in loading state_dict|Missing key in checkpoint state_dict|size mismatch for \S+: copying'
       - 'CheckpointingException: |Weights only load failed|weights were not initialized from checkpoint'
-      - 'Detected deprecated Megatron checkpoint layout'
+      - 'Detected deprecated Megatron checkpoint layout|Attempted to load weight|There is no module or parameter named'
     cause: The checkpoint does not fit this model or this version's loader.
     fix: Load it with the model, layout and versions that wrote it, or convert it.
   restoring:
@@ -587,17 +611,19 @@ checkpoint:
 unsupported_op:
   operator:
     weight: cause
+    codes: [EZ3002, EZ3003]
     match:
       - 'not implemented for DT_|should be in dtype support list|not in libopapi\.so'
-      - '(EZ3002|EZ3003)(:|\)|\[| \[)|[Oo]p(type)? \S+ does not has any binary|Cannot find bin of op'
+      - '[Oo]p(type)? \S+ does not has any binary|Cannot find bin of op'
       - 'Could not run .\w+::.{0,80} with arguments from the|no kernel image is available'
       - 'Error: "\w+" not implemented for .|FlashAttention only support|Bfloat16 is only supported on'
     cause: An operator does not exist for this data type or device in this build.
     fix: Use a supported type (usually bfloat16), or install the CANN kernels package for this device and version.
   feature:
     weight: suspect
+    codes: [EZ1001, 161002, 207000, 561003, 561103]
     match:
-      - 'ERR0\d007 |(code is|code:) ?(207000|161002|561103|561003)\b|EZ1001(:|\)|\[| \[)'
+      - 'ERR0\d007 '
       - 'Model architectures .{0,120}are not supported|(quantization|Quantization).{0,60}not supported'
       - 'torch\._dynamo\.exc\.(Unsupported|BackendCompilerFailed)'
     cause: An operator or feature refused what it was given, on this device or in this build.
@@ -646,6 +672,11 @@ unknown:
     fix: Read the traceback above the quoted line.
     fallback: true
     by_frames: true
+  kernel_assertion:
+    weight: suspect
+    match: ['CUDA error: device-side assert']
+    cause: A kernel refused its input, usually an index out of range or probabilities that are NaN.
+    fix: Run again with CUDA_LAUNCH_BLOCKING=1 to find the operator, and check the vocabulary size and the lengths.
   crash:
     weight: symptom
     match:
@@ -664,14 +695,21 @@ unknown:
     any_level: true
   job_failed:
     weight: echo
+    match: ['Error executing job|ChildFailedError|Job .\S+. failed']
+    cause: &echoes The run failed, but these logs hold only the echoes of the error.
+    fix: &more Add the other hosts' logs, Ray's session logs and CANN's (~/ascend/log).
+    ends: true
+    fails_job: true
+  process_failed:
+    weight: echo
     match:
-      - 'Error executing job|ERR99999|ChildFailedError|RayTaskError\(\w*\)?|error raised in its creation task'
+      - 'ERR99999|RayTaskError\(\w*\)?|error raised in its creation task'
       - 'Engine core initialization failed|EngineDeadError|EngineCore (failed|encountered)|Engine process failed'
       - 'WorkerProc (initialization failed|failed to start|hit an exception)|Worker proc \S+ died unexpectedly'
-      - 'Scheduler hit an exception|Received sigquit from a child|Job .\S+. failed'
+      - 'Scheduler hit an exception|Received sigquit from a child'
       - 'terminate called after throwing|taking the entire process down|Fatal Python error: Aborted'
-    cause: The run failed, but these logs hold only the echoes of the error.
-    fix: Add the other hosts' logs, Ray's session logs and CANN's (~/ascend/log).
+    cause: *echoes
+    fix: *more
     ends: true
   wrapper:
     weight: echo
@@ -686,7 +724,10 @@ unknown:
     fix: Read the lines after the quoted one, and add the other hosts' logs and CANN's (~/ascend/log).
   error_line:
     weight: echo
-    match: ['\[(ERROR|FATAL)\]|(^|[ :])(FATAL|CRITICAL)[ :]|Traceback \(most recent call last\)|\(core dumped\)']
+    match:
+      - '(^|[ \t\[:])(ERROR|FATAL|CRITICAL)[ \t\]:]|\[[EF]\d{3,4} \d\d:|\[FUNC:\w+\]\[FILE:'
+      - 'Traceback \(most recent call last\)|\(core dumped\)|^(\w+: )?[Ee]rror: '
+    cause: An error that Jumar does not know was logged, and the logs show no progress after it.
     fallback: true
 
 none:
@@ -699,5 +740,5 @@ none:
       - 'Unable to register cu\w+ factory'
   finished:
     weight: finished
-    match: ['Final validation metrics|Training Progress: 100%|Job .\S+. succeeded|\[after training is done\]']
+    match: ['Final validation metrics|Training Progress: 100%.{0,300}<00:00,|Job .\S+. succeeded|\[after training is done\]']
     any_level: true
