@@ -63,6 +63,18 @@ def test_the_driver_traceback_names_the_workers_host(diagnosed):
     assert (found.evidence[0].host, found.bad_host) == ("192.0.2.7", True)
 
 
+def test_a_relayed_traceback_names_the_workers_host_not_the_relays(diagnosed):
+    lines = ["Unhandled error: ray::WorkerDict.step() (pid=2, ip=192.0.2.7)", '  File "b.py", line 1, in g']
+    lines += ["RuntimeError: call failed", *["..."] * 9, "Device[0] lost heartbeat."]
+    found = diagnosed("".join(f"(TaskRunner pid=1, ip=192.0.2.1) {line}\n" for line in lines))
+    assert (found.evidence[0].host, found.bad_host) == ("192.0.2.7", True)
+
+
+def test_a_vague_exception_is_the_cause_only_before_a_death(diagnosed):
+    vague = "RuntimeError: the batch came back empty\n"
+    assert (diagnosed(vague + KILLED).kind, diagnosed(KILLED + vague).kind) == ("unknown", "ray_cluster")
+
+
 HEALTHY = {
     "settings": "(TaskRunner pid=11)   'on_error': 'RuntimeError: NPU out of memory. Tried to allocate',\n",
     "warning": "Warning: Failed to set NUMA affinity: libnuma.so: cannot open shared object file\n",

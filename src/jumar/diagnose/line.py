@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
 
 from jumar.diagnose.catalog import SAMPLE_STARTS, Signature, catalog
 from jumar.diagnose.clock import Stamp, first_stamp, last_stamp
@@ -12,12 +11,15 @@ REACH = 2048
 """A longer line is read only this far on each side of a match."""
 _NEAR = 768
 _TRACEBACK = 16384
+_EXCEPTION_LINES, _DETAIL_LINES = 8, 30
+"""How far below a traceback's last frame its exception, and CANN's account of it, may stand."""
 
 _COLOURS = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
 _LEVEL = re.compile(
     rb"\b(?:(INFO|DEBUG|WARN|WARNING|[A-Za-z]*Warning(?=:)|warning(?=:)|[IW]\d{3,4}(?= \d\d:))"
     rb"|ERROR|FATAL|CRITICAL|NPU warning|[EF]\d{3,4}(?= \d\d:))\b| ([IWD]) \d+ \d+\]"
 )
+_RAY_PREFIX = re.compile(rb"[^(]{0,64}\((\w* ?pid=\d+|raylet)[^)]*\)")
 _PROCESS = re.compile(rb"(?:pid=|PID: ?|\] [A-Z]+\()(\d+)")
 _HOST = re.compile(
     rb"(?:Local information: server |\bip[=:] ?|\b(?:Node|Worker) IP address: |\bIP: |and address: |node_address=)"
@@ -54,7 +56,7 @@ class Line:
         """Logged below error level, or in a traceback that Python reported and then ignored."""
         if (levels := _LEVEL.findall(self.head)) and any(levels[-1]):
             return True
-        opening = self.start if _TRACEBACK_STARTS[0] in self.raw else self._traceback_start
+        opening = self.start if _TRACEBACK_STARTS[0] in self.raw else self._opening()
         if opening is None:
             return False
         above = line_start(self.text, line_start(self.text, opening) - 1)
@@ -62,8 +64,10 @@ class Line:
 
     def by_frames(self) -> Signature | None:
         """The signature for the innermost frame of this line's traceback that has one."""
-        opening = self._traceback_start
-        frames = re.findall(rb'File "[^\n]*', self.text[opening or max(self.start - _NEAR, 0) : self.start])
+        opening = self._opening()
+        frames = re.findall(
+            rb'File "[^\n]*', self.text[max(self.start - _NEAR, 0) if opening is None else opening : self.start]
+        )
         placed = [each for each in catalog().signatures if each.frame]
         found = (each for frame in frames[::-1] for each in placed if re.search(each.frame.encode(), frame))
         return next(found, None)
@@ -86,14 +90,17 @@ class Line:
         )
 
     def host(self) -> str | None:
-        found = _HOST.search(self.raw)
-        if not found and not _PROCESS.search(self.raw, 0, 200):
-            # The driver prints a worker's traceback under a line with its address, and a dead actor's address below.
-            opening = self._traceback_start
-            if opening is not None and self.text.startswith(b"ray::", opening):
+        """Named by the message, by the remote traceback that it belongs to, or by Ray's prefix; in that order."""
+        prefix = _RAY_PREFIX.match(self.raw)
+        found = _HOST.search(self.raw, prefix.end() if prefix else 0)
+        if not found and (b"ActorDiedError" in self.raw or b"RayActorError" in self.raw):
+            found = _HOST.search(self.text, self.end, self.end + _NEAR)
+        opening = None if found else self._opening(_DETAIL_LINES)
+        if opening is not None and self.text.startswith(b"ray::", opening):
+            relay = _RAY_PREFIX.match(self.text[line_start(self.text, opening) : opening])
+            if (relay and relay[1]) == (prefix and prefix[1]):
                 found = _HOST.search(self.text, opening, line_end(self.text, opening))
-            elif b"ActorDiedError" in self.raw or b"RayActorError" in self.raw:
-                found = _HOST.search(self.text, self.end, self.end + _NEAR)
+        found = found or _HOST.search(self.raw)
         return found[1].decode() if found else None
 
     def rank(self) -> int | None:
@@ -104,17 +111,14 @@ class Line:
             found = next(filter(None, (_RANK.search(each) for each in near if _process(each) == process)), None)
         return int(found[found.lastindex or 0][:9]) if found else None
 
-    @cached_property
-    def _traceback_start(self) -> int | None:
-        """Where the traceback that this line closes starts, if there is one."""
-        if self.text.find(b'File "', max(self.start - _NEAR * 2, 0), self.start) < 0:
+    def _opening(self, lines: int = _EXCEPTION_LINES) -> int | None:
+        """Where the traceback starts whose last frame is at most so many lines up, if there is one."""
+        low = max(self.start - _TRACEBACK, 0)
+        frame = self.text.rfind(b'File "', low, self.start)
+        if frame < 0 or self.text.count(b"\n", frame, self.start) > lines:
             return None
-        opening = max(self.text.rfind(each, max(self.start - _TRACEBACK, 0), self.start) for each in _TRACEBACK_STARTS)
-        if opening < 0:
-            return None
-        last_frame = self.text.rfind(b'File "', opening, self.start)
-        # A frame is followed by its source, a row of carets and the exception.
-        return opening if last_frame > 0 and self.text.count(b"\n", last_frame, self.start) <= 8 else None
+        opening = max(self.text.rfind(each, low, self.start) for each in _TRACEBACK_STARTS)
+        return opening if 0 <= opening < frame else None
 
     def _in_sample(self) -> bool:
         """verl prints prompts and responses, of any length, between markers."""

@@ -36,12 +36,18 @@ def first_cause_first(hits: list[Hit]) -> list[Hit]:
     timed = _timed(hits)
     symptoms = [time for hit, time in timed if hit.signature.weight is Weight.SYMPTOM and hit.stamp_is_own]
     first_symptom = min(symptoms, default=datetime.min)
+    losses = [(hit, time) for hit, time in timed if hit.signature.weight is Weight.LOSS and not hit.age]
+    first_loss = min((time for hit, time in losses if hit.stamp_is_own), default=datetime.max)
+    lost_at = {hit.file: hit.line_number for hit, _ in losses}  # the topmost of each file comes last
 
     def order(entry: tuple[Hit, datetime]) -> tuple[object, ...]:
         hit, time = entry
         weight = hit.signature.weight
+        follows_a_loss = lost_at.get(hit.file, hit.line_number) < hit.line_number or (hit.stamp and first_loss < time)
         if weight is Weight.LOSS and hit.stamp_is_own and first_symptom - time > _CLEARLY:
             weight = Weight.SYMPTOM  # the others were waiting for a process that had died
+        elif weight is Weight.SYMPTOM and hit.signature.fallback and follows_a_loss:
+            weight = Weight.ECHO  # code that lost its peer raises all sorts of things
         if hit.age and not hit.signature.recurring:
             weight = Weight.SUSPECT if _is_grave(hit) else max(weight, Weight.LOSS)
         return weight, hit.age > 0, weight is Weight.ECHO and hit.signature.fallback, time, hit.line_number
@@ -56,7 +62,7 @@ def finish(log: Log) -> int:
 
 
 def _timed(hits: list[Hit]) -> list[tuple[Hit, datetime]]:
-    """A line with no time of its own is no later than the lines below it."""
+    """A line with no time of its own is no later than the lines below it. The last line comes first."""
     hits = sorted(hits, key=lambda hit: -hit.line_number)
     below: dict[Path, datetime] = {}
     timed = []

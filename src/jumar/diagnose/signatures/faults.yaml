@@ -719,6 +719,7 @@ unknown:
       - 'ERR0\d{4} [A-Z]+ |E[A-Z0-9]\d{4}(: |\[PID|\): )|call acl\w+ failed'
       - 'Caught \w+ in DataLoader worker|DataLoader worker \(pid.{0,30}(is killed by signal|exited unexpectedly)'
       - '(BrokenPipe|ConnectionReset|ConnectionRefused|EOF|Cancelled|TaskCancelled|RayChannel\w*)Error'
+      - 'no materializable trajectories'
       - 'Worker failed with error|Executor failed|RuntimeError: cancelled|CheckpointException|InstantiationException'
     cause: A call failed, and these logs do not say why.
     fix: Read the lines after the quoted one, and add the other hosts' logs and CANN's (~/ascend/log).
