@@ -31,6 +31,7 @@ ERRORS = [
     'Traceback (most recent call last):\n  File "/app/train.py", line 9, in step\n    work.wait()\n',
     "RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [192.0.2.7]:4000\n",
     "ray.exceptions.ActorDiedError: The actor died unexpectedly before finishing this task.\n",
+    "AssertionError: the group is not initialized\n",
 ]
 DECOYS = [
     "WARNING 03-02 09:00:00 [loader.py:12] retrying after RuntimeError: NPU out of memory. Tried to allocate 1 GiB\n",
@@ -93,7 +94,9 @@ def main() -> None:
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
     jumar = str(Path(sys.executable).with_name("jumar"))
-    patterns = "|".join(f"(?:{pattern})" for signature in catalog().signatures for pattern in signature.patterns)
+    patterns = "|".join(
+        f"(?:{pattern})" for signature in catalog().signatures for pattern in signature.patterns + signature.in_error
+    )
     grep = ["timeout", str(GREP_SECONDS), "grep", "-c"]
     peers = {
         "read": ["wc", "-l"],

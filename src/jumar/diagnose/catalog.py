@@ -41,6 +41,8 @@ class Signature:
     match: list[str] = field(default_factory=list)
     codes: list[int | str] = field(default_factory=list)
     """CANN's runtime return codes (507010) and message codes (EI0002)."""
+    in_error: list[str] = field(default_factory=list)
+    """Patterns that count only after the word Error. Leading a pattern with that word would slow every search."""
     kind: str = "unknown"
     cause: str = "The run failed with an error that Jumar does not know."
     fix: str = "Read the log around the quoted line."
@@ -83,6 +85,10 @@ class Catalog:
     service_logs: re.Pattern[str]
     not_logs: re.Pattern[str]
 
+    def claim(self, group: int) -> tuple[Signature, bool]:
+        """The signature behind one of the matcher's groups, and whether that group is its `in_error`."""
+        return self.signatures[group // 2], bool(group % 2)
+
 
 def _read(name: str) -> Any:
     text = files("jumar.diagnose").joinpath("signatures", f"{name}.yaml").read_text(encoding="utf-8")
@@ -100,7 +106,7 @@ def catalog() -> Catalog:
     context = _read("context")
     return Catalog(
         signatures,
-        Matcher([each.patterns for each in signatures], once=True),
+        Matcher([group for each in signatures for group in (each.patterns, each.in_error)], once=True),
         Matcher([context["progress"]], once=False),
         Matcher([[re.escape(each.decode()) for each in SAMPLE_STARTS]], once=True),
         re.compile("|".join(context["quoted"]).encode()),

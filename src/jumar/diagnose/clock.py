@@ -4,10 +4,12 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import islice
 
 _MONTHS = b"Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
 _LEAP_YEAR = 2000
 _DATE_BYTES = 16
+_TRIES = 4  # durations look like times, but have no date
 
 _MINUTES = re.compile(rb":\d\d:\d\d")
 _CLOCK = re.compile(rb"(\d\d):(\d\d):(\d\d)(?:[.,](\d{3}\.\d{3}|\d{1,9}))?(Z\b|[+-]\d\d:?\d\d\b)?")
@@ -34,14 +36,15 @@ class Stamp:
 
 
 def first_stamp(text: bytes, start: int, end: int) -> Stamp | None:
-    return next(filter(None, (_stamp(text, found.start()) for found in _MINUTES.finditer(text, start, end))), None)
+    found = islice(_MINUTES.finditer(text, start, end), _TRIES)
+    return next(filter(None, (_stamp(text, each.start()) for each in found)), None)
 
 
 def last_stamp(text: bytes, start: int, end: int) -> Stamp | None:
     step = 512
     while end > start:
         found = [each.start() for each in _MINUTES.finditer(text, max(start, end - step), end)]
-        if stamp := next(filter(None, (_stamp(text, colon) for colon in found[:-9:-1])), None):
+        if stamp := next(filter(None, (_stamp(text, colon) for colon in found[::-1][:_TRIES])), None):
             return stamp
         end, step = end - step + len(":00:0"), step * 8
     return None

@@ -11,7 +11,7 @@ from jumar.diagnose.sources import Window, windows
 
 LONG_AGO = 2
 _SLICE = 1 << 14
-_TAIL = 1 << 12
+_TAIL, _TAIL_LINES = 1 << 12, 24
 _LOOKS_PER_BLOCK = 4
 _RANK_IN_PATH = re.compile(r"rank[-_]?(\d{1,9})", re.I)
 
@@ -87,9 +87,9 @@ class _Search:
         edges = [line_end(window.text, window.end), *cuts[::-1], line_start(window.text, window.start)]
         self._between(window, edges[1], edges[0], 0)  # the newest lines matter most, so they get the looks
         if not self._looks and window.end == len(window.text):
-            self._looks = _TAIL
-            self._between(window, max(edges[1], line_start(window.text, window.end - _TAIL)), window.end, 0)
-            self._looks = 0
+            self._looks = _TAIL_LINES
+            tail = window.text[-_TAIL:].split(b"\n")[-_TAIL_LINES:]
+            self._between(window, max(edges[1], window.end - len(b"\n".join(tail))), window.end, 0)
         for age in range(1, len(cuts) + 1):
             self._between(window, edges[age + 1], edges[age], age)
 
@@ -99,7 +99,7 @@ class _Search:
 
         def visit(group: int, stop: int) -> bool:
             nonlocal resume
-            signature = self._catalog.signatures[group]
+            signature, _ = self._catalog.claim(group)
             if signature in found or signature.weight is Weight.HARMLESS or not self._applies(signature):
                 return False
             line = Line(window, start + stop)
@@ -122,11 +122,13 @@ class _Search:
     def _meaning(self, line: Line) -> Signature | None:
         """The strongest signature that the line really stands for."""
         for group, stop in sorted(self._catalog.matcher.matches(line.raw)):
-            signature = self._catalog.signatures[group]
+            signature, in_error = self._catalog.claim(group)
             if signature.weight is Weight.HARMLESS:
                 break
             line.position = line.start + stop
-            if self._applies(signature) and (signature.any_level or not line.is_minor()) and not line.is_quoted():
+            if not self._applies(signature) or (in_error and b"Error" not in line.head):
+                continue
+            if (signature.any_level or not line.is_minor()) and not line.is_quoted():
                 return (signature.by_frames and line.by_frames()) or signature
         return None
 

@@ -377,7 +377,8 @@ version_mismatch:
       - 'driver version is insufficient|NVIDIA driver on your system is too old|Driver/library version mismatch'
       - 'but Transformers does not recognize this architecture|does not match the installed version.s device type'
       - 'Invalid vllm version \S+ found|TensorDict does not support membership checks'
-      - 'Error: .{0,80}(is required for a normal functioning|version \S+ (is )?not supported|requires vLLM >=)'
+    in_error:
+      - 'is required for a normal functioning|version \S+ (is )?not supported|requires vLLM >='
     cause: A component says that the version of another does not suit it.
     fix: Install the versions of one stack, alike on every host.
   interface_changed:
@@ -403,7 +404,8 @@ missing_environment:
     match:
       - 'lib(hccl|ascend\w*|acl\w*|atb|opapi|asdops|mki|runtime|ge_\w+|graph|drvdsmi_host)\.so[.\d]*: cannot open shared'
       - 'No module named .(tbe|te|acl).|ASCEND_(HOME|OPP)_PATH.{0,40}(not set|not found|invalid)'
-      - 'Error.{0,200}[Pp]lease (run|check|execute).{0,80}set_env\.sh'
+    in_error:
+      - '[Pp]lease (run|check|execute).{0,80}set_env\.sh'
     cause: CANN, its NNAL package or the driver is not on this process's paths.
     fix: >-
       Source CANN's and NNAL's set_env.sh before Ray starts, on every host; in a container, mount the driver too.
@@ -424,7 +426,8 @@ missing_environment:
       - 'ImportError: .{0,160}(not installed|pip install|requires)'
       - 'cannot allocate memory in static TLS block'
       - 'fatal error: \S+\.h: No such file|Failed to find C compiler|Failed to open lib[\w-]+\.so'
-      - 'Error: .{0,60}(allocator|kernel|backend|[Ff]lash.?[Aa]tt\w+)s? (is|are) not (available|installed)'
+    in_error:
+      - '(allocator|kernel|backend|[Ff]lash.?[Aa]tt\w+)s? (is|are) not (available|installed)'
     cause: A package or library is not installed, or cannot be loaded, on this host.
     fix: Install what the quoted line names, in the environment that Ray starts from, on every host.
   cann_start:
@@ -445,12 +448,13 @@ parallel_layout:
   indivisible:
     weight: cause
     match:
-      - '(?i)error.{0,160}(heads|layers|experts|world.size|hidden.size|vocab|_size_per_partition).{0,80}(divisible|multiple of|divided)'
-      - '(?i)error.{0,160}(divisible|multiple of).{0,40}(tensor|pipeline|expert|context|sequence|\b(tp|pp|ep|cp|sp))[_ -]?(model_|model )?(parallel|size|world)'
       - 'AssertionError: \d+ is not divisible by \d+'
       - 'Tensor parallel size \d+ is greater than the number of experts'
       - 'must be less than or equal to the number of visible devices'
       - 'Mesh should not be bigger than default world size|World size \(\d+\) is larger than the number of available'
+    in_error:
+      - '(?i)(heads|layers|experts|world.size|hidden.size|vocab|_size_per_partition).{0,80}(divisible|multiple of|divided)'
+      - '(?i)(divisible|multiple of).{0,40}(tensor|pipeline|expert|context|sequence|\b(tp|pp|ep|cp|sp))[_ -]?(model_|model )?(parallel|size|world)'
     cause: The parallel sizes do not divide the model or the devices.
     fix: Choose sizes that divide the numbers in the quoted line. `jumar plan` lists layouts that do.
 
@@ -469,10 +473,11 @@ config:
   batch:
     weight: cause
     match:
-      - 'Error.{0,160}batch.size.{0,100}(divisible|must be >=|should be (larger|greater))'
       - 'only support equal chunk|AssertionError: \d+ % \d+ != 0'
       - 'Please set at least one of|You have set both .{0,120}AND'
       - 'max_token_len must be greater than the sequence length'
+    in_error:
+      - 'batch.size.{0,100}(divisible|must be >=|should be (larger|greater))'
     cause: The batch settings do not fit each other or the number of devices.
     fix: Change the sizes in the quoted line. `jumar check` gives the nearest valid values.
   lengths:
@@ -525,8 +530,8 @@ config:
     fix: Correct the setting that the quoted line, or the one after it, names.
   advised_setting:
     weight: suspect
-    match:
-      - '(Value|Assertion|Runtime)Error: .{0,200}(Please (set|unset|disable|enable) |cannot be enabled|incompatible with)'
+    in_error:
+      - 'Please (set|unset|disable|enable) |cannot be enabled|incompatible with'
     cause: A component refused a setting, or a combination of settings.
     fix: Follow the advice in the quoted line.
     fallback: true
@@ -630,7 +635,8 @@ unsupported_op:
     fix: Turn off the feature that the quoted line names (enforce_eager rules out graph mode), or use a newer stack.
   not_implemented:
     weight: suspect
-    match: ['(NotImplemented|Runtime|Value)Error: .{0,160}(not (yet |currently )?support|[Uu]nsupported)']
+    in_error:
+      - 'not (yet |currently )?support|[Uu]nsupported'
     cause: Something that the run asks for is not supported in this build or on this device.
     fix: Turn off the feature that the quoted line names, or use a stack that has it.
     fallback: true
@@ -727,7 +733,7 @@ unknown:
     weight: echo
     match:
       - '(^|[ \t\[:])(ERROR|FATAL|CRITICAL)[ \t\]:]|\[[EF]\d{3,4} \d\d:|\[FUNC:\w+\]\[FILE:'
-      - 'Traceback \(most recent call last\)|\(core dumped\)|^(\w+: )?[Ee]rror: '
+      - 'Traceback \(most recent call last\)|\(core dumped\)|^[Ee]rror: |slurmstepd: error: |srun: error: '
     cause: An error that Jumar does not know was logged, and the logs show no progress after it.
     fallback: true
 
