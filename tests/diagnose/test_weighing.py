@@ -83,6 +83,7 @@ HEALTHY = {
     "long response": f"[response] So\n{'thinking ' * 20_000}\n{OOM}[ground_truth] 4\n",
     "dumped sample": '{"input": "why?", "output": "OSError: [Errno 28] No space left on device"}\n',
     "advice": "        Possible Cause: Address already in use\n",
+    "list of reasons": "[INFO] HCCL(5,python): [5] reasons:\n        5. the TLS switch is inconsistent\n",
     "ignored at exit": "Exception ignored in: <function __del__>\n" + CAUGHT,
     "caught, then a step": CAUGHT + STEP,
     "caught at every step": CAUGHT + STEP + CAUGHT,
@@ -116,6 +117,11 @@ def test_rays_services_are_noisy_but_can_name_a_cause(diagnosed):
         {"train.log": CAUGHT + STEP + CAUGHT + KILLED},
         {"train.log": CAUGHT + STEP + CAUGHT + KILLED, "ray/worker-1.err": CAUGHT * 2},
         {"train.log": OOM + FAILED + STEP * 3 + KILLED},
+        {"train.log": KILLED, "raylet.out": "(raylet) 0 Workers (tasks / actors) killed due to memory pressure (OOM)"},
+        {
+            "train.log": "2026-03-01 12:00:00 INFO started\n" + STEP + KILLED,
+            "dmesg.txt": "[Fri Feb 27 03:00:00 2026] Out of memory: Killed process 77 (python)\n",
+        },
         {
             "train.log": "2026-03-01 12:00:00 INFO saved\n" + STEP + KILLED,
             "plog-5.log": "[ERROR] ASCENDCL(5,python):2026-03-01-09:00:00.0 malloc failed, runtime result = 207001\n",

@@ -22,7 +22,8 @@ _LEVEL = re.compile(
 _RAY_PREFIX = re.compile(rb"[^(]{0,64}\((\w* ?pid=\d+|raylet)[^)]*\)")
 _PROCESS = re.compile(rb"(?:pid=|PID: ?|\] [A-Z]+\()(\d+)")
 _HOST = re.compile(
-    rb"(?:Local information: server |\bip[=:] ?|\b(?:Node|Worker) IP address: |\bIP: |and address: |node_address=)"
+    rb"(?:Local information: server |Exception Location\[IP/ID\]:\[|"
+    rb"\bip[=:] ?|\b(?:Node|Worker) IP address: |\bIP: |and address: |node_address=)"
     rb"(\d+\.\d+\.\d+\.\d+)"
 )
 _RANK = re.compile(rb"\[rank(\d+)\]|RankID: ?(\d+)")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jumar.diagnose.catalog import Signature, Weight, catalog
-from jumar.diagnose.clock import Stamp, last_stamp
+from jumar.diagnose.clock import Stamp, first_stamp, last_stamp
 from jumar.diagnose.line import Line, line_end, line_start
 from jumar.diagnose.sources import Window, windows
 
@@ -37,6 +37,7 @@ class Log:
     """Why the file, or its end, could not be read."""
     is_empty: bool = True
     shows_progress: bool = False
+    started_at: Stamp | None = None
     alive_at: Stamp | None = None
     """The run made progress at this time or later."""
 
@@ -51,6 +52,8 @@ def scan(file: Path, looks: int) -> Log:
         log.is_empty = log.is_empty and window.text.isspace()
         cuts = _last_progress(window)
         if cuts:
+            if not log.shows_progress:
+                log.started_at = first_stamp(window.text, 0, cuts[-1])
             log.shows_progress = True
             stamp = last_stamp(window.text, max(cuts[-1] - _TAIL, 0), line_end(window.text, cuts[-1]))
             log.alive_at = stamp or log.alive_at

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import islice
 from pathlib import Path
 
 from jumar.diagnose.catalog import Weight
@@ -96,16 +97,18 @@ def _not_outlived(side: list[Hit], main: list[Hit], logs: list[Log]) -> list[Hit
     """A worker's or CANN's log shows no steps, so the logs that do must tell whether the run went on."""
     outlived = {hit.signature for log in logs if log.shows_progress for hit in log.hits if hit.age}
     outlived -= {hit.signature for hit in main if not hit.age}
-    alive = [log.alive_at for log in logs if log.alive_at]
-    times = comparable([*alive, *(hit.stamp for hit in side)])
-    last_alive = max(times[: len(alive)], default=datetime.min)
-    return [
-        hit
-        for hit, time in zip(side, times[len(alive) :], strict=True)
-        if _is_grave(hit)
-        or hit.signature.ends
-        or not (hit.signature in outlived or (hit.stamp_is_own and last_alive - time > _CLEARLY))
-    ]
+    starts = list(filter(None, (log.started_at for log in logs)))
+    alive = list(filter(None, (log.alive_at for log in logs)))
+    times = iter(comparable([*starts, *alive, *(hit.stamp for hit in side)]))
+    start = min(islice(times, len(starts)), default=datetime.min)
+    last_alive = max(islice(times, len(alive)), default=datetime.min)
+
+    def is_open(hit: Hit, time: datetime) -> bool:
+        if _is_grave(hit) or hit.signature.ends:  # unless an earlier run left it in the kernel's or CANN's log
+            return not (hit.stamp_is_own and start - time > _CLEARLY)
+        return hit.signature not in outlived and not (hit.stamp_is_own and last_alive - time > _CLEARLY)
+
+    return [hit for hit, time in zip(side, times, strict=True) if is_open(hit, time)]
 
 
 def _is_grave(hit: Hit) -> bool:

@@ -10,7 +10,8 @@ progress:
 
 # A match is quoted, not meant, if its line has one of these before the match ends.
 quoted:
-  - 'Possible Causes?:|Solution:'                    # CANN's advice
+  - 'Possible (?:Causes?|Reason):|Solution:'         # CANN's advice
+  - '(?:^|[\])])\s*[1-9]\. ?[A-Za-z]'                # and its numbered lists
   - '(?:^|[\])]:?) {2,}(?:raise|assert|except|if|return|print|logger\.\w+|f?["''])[ (\w]'  # source in a traceback
   - '(?:^|\) )\++ \w'                                # the shell's -x
   - '(?:^|\) )\s*\{?''[\w.]+'': '                    # printed settings

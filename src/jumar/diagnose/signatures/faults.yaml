@@ -32,7 +32,7 @@ device_fault:
     codes: [507015, 507016, 507018, 507035, 507036, 507042, 507043, 507044, 507045, 507049, 507050]
     match:
       - '(?i)(aicore|aivec|aicpu|ai core|vector core) (error )?(exception|execution is abnormal)'
-      - 'fftsplus ai(core|vector) error'
+      - 'fftsplus ai(core|vector) error|exception of (fftsplus )?ai(vec|core)\w* error'
       - 'CUDA error: (an illegal (memory access|instruction)|unspecified launch failure|misaligned address)'
     cause: A kernel raised an exception on the device. Either an operator got bad input, or the device is failing.
     fix: >-
@@ -102,7 +102,7 @@ host_oom:
   killed:
     weight: cause
     match:
-      - 'killed due to (the node running low on memory|memory pressure)'
+      - 'killed due to the node running low on memory|[1-9]0* Workers \(tasks / actors\) killed due to memory pressure'
       - 'ray\.exceptions\.OutOfMemoryError|RayOutOfMemoryError'
       - '[Oo]ut of memory: Kill(ed)? process|invoked oom-killer|oom-kill:constraint'
       - 'Detected \d+ oom.kill event|Exceeded job memory limit|task \d+: Out Of Memory'
@@ -147,7 +147,7 @@ disk:
     match:
       - 'No space left on device|Disk quota exceeded|\bENOSPC\b|OutOfDiskError|Not enough (free )?disk space'
       - 'PytorchStreamWriter failed writing file|unexpected pos \d+ vs \d+'
-      - '\[Errno 27\] File too large'
+      - '\[Errno 27\] File too large|RuntimeError: basic_ios::clear: iostream error'
     cause: The file system refused a write. It is full, or over a quota or size limit.
     fix: Free space or move the output, keep fewer checkpoints, and resume from the last complete one.
     in_services: true
@@ -232,7 +232,7 @@ network:
     weight: symptom  # also follows a peer's exit
     codes: [EI0012, EI0013, EI0018, 507904]
     match:
-      - '(?i)error cqe (occurred|status)|cqe err(or)? status'
+      - '(?i)error cqe (occurred|status)|cqe err(or)? stat'
       - 'HCCL OP RETRY FAILED'
       - 'NET/IB ?: Got (completion|async)|IBV_WC_RETRY_EXC_ERR'
     cause: A transfer between two devices failed, and no rank shows an earlier error.
@@ -270,7 +270,7 @@ collective_timeout:
     weight: symptom
     codes: [EI0002, 107019, 107020, 507046, 507047, 507048]
     match:
-      - 'Notify register times out'
+      - 'Notify register times out|Task run failed.{0,160}Notify Wait'
       - 'Watchdog caught collective operation timeout|watchdog got stuck|ProcessGroupHCCL watchdog hang'
       - 'Timed out waiting \d+ms for (recv|send)|failed to pass monitoredBarrier|Application timeout caused pair closure'
       - 'RPC call to \w+ timed out|Watchdog timeout \(self'
@@ -278,6 +278,12 @@ collective_timeout:
     fix: >-
       Resume. If it returns, take stacks (py-spy dump) and CANN's log from the rank that did not time out, before
       raising HCCL_EXEC_TIMEOUT.
+    retry: true
+  silent_rank:
+    weight: symptom
+    match: ['ExceptionType:\[(Heartbeat Lost|Stuck) Occurred']
+    cause: HCCL's heartbeat names a rank that stopped answering, and no rank shows an earlier error.
+    fix: Resume. If it returns, read the logs of the host in the quoted line.
     retry: true
   rendezvous:
     weight: symptom
@@ -449,7 +455,7 @@ parallel_layout:
     weight: cause
     match:
       - 'AssertionError: \d+ is not divisible by \d+'
-      - 'Tensor parallel size \d+ is greater than the number of experts'
+      - 'Tensor parallel size \d+ is greater than the number of experts|caused by too large tensor parallel size'
       - 'must be less than or equal to the number of visible devices'
       - 'Mesh should not be bigger than default world size|World size \(\d+\) is larger than the number of available'
     in_error:
