@@ -30,6 +30,7 @@ def tarred(data):
     [
         b"\xef\xbb\xbf" + LOG.replace(b"\n", b"\r\n"),
         LOG.decode().encode("gbk").rstrip(),
+        LOG.replace(b" ", "\N{NO-BREAK SPACE}".encode()),
         b"\0" * 4096 + LOG,
         b"loading\n 50%|##  | WARNING slow\r" + FULL,
         gzip.compress(LOG),

@@ -71,7 +71,7 @@ def _stamp(text: bytes, colon: int) -> Stamp | None:
         return None
     year, month, zone = date.groupdict().get("year"), date["month"], clock[5]
     micro = int((clock[4] or b"").replace(b".", b"").ljust(6, b"0")[:6])
-    offset = zone and timedelta(hours=int(zone[1:3] or 0), minutes=int(zone[3:].lstrip(b":") or 0))
+    offset = timedelta(hours=int(zone[1:3] or 0), minutes=int(zone[3:].lstrip(b":") or 0)) if zone else None
     with suppress(ValueError):
         day = int(year or _LEAP_YEAR), int(month) if month.isdigit() else _MONTHS.index(month) + 1, int(date["day"])
         time = datetime(*day, int(clock[1]), int(clock[2]), int(clock[3]), micro)

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import cast
 
 import hyperscan
 
@@ -24,7 +25,7 @@ class Matcher:
         idle = self._thread.__dict__.setdefault("scratches", [])
         scratch = idle.pop() if idle else hyperscan.Scratch(self._database)
         with suppress(hyperscan.ScanTerminated):
-            self._database.scan(text, lambda group, _start, end, *_: on_match(group, end), scratch=scratch)
+            self._database.scan(cast(bytes, text), lambda group, _start, end, *_: on_match(group, end), scratch=scratch)
         idle.append(scratch)
 
     def matches(self, text: bytes | memoryview) -> list[tuple[int, int]]:

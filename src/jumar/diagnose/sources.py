@@ -77,7 +77,7 @@ def _is_new(folder: Path, parent: Path, seen: dict[Path, tuple[Path, bool]]) -> 
 
 
 def windows(file: Path, on_damage: Callable[[str], None]) -> Iterator[Window]:
-    blocks = _blocks(file, on_damage)
+    blocks = map(_with_plain_spaces, _blocks(file, on_damage))
     behind, block, line = b"", next(blocks).removeprefix(codecs.BOM_UTF8), 1
     while block:
         ahead = next(blocks, b"")
@@ -104,6 +104,11 @@ def _blocks(file: Path, on_damage: Callable[[str], None]) -> Iterator[bytes]:
         except (EOFError, zlib.error, gzip.BadGzipFile):
             on_damage("The compressed data is cut off or damaged, and was read as far as it goes.")
         yield b"".join(parts)
+
+
+def _with_plain_spaces(block: bytes) -> bytes:
+    """A log copied from a web console has no-break spaces."""
+    return block.replace(b"\xc2\xa0", b" ") if b"\xc2" in block else block
 
 
 def _refuse_other_formats(head: bytes) -> None:
