@@ -70,8 +70,8 @@ def test_a_relayed_traceback_names_the_workers_host_not_the_relays(diagnosed):
     assert (found.evidence[0].host, found.bad_host) == ("192.0.2.7", True)
 
 
-def test_a_vague_exception_is_the_cause_only_before_a_death(diagnosed):
-    vague = "RuntimeError: the batch came back empty\n"
+@pytest.mark.parametrize("vague", ["RuntimeError: no batch\n", "AttributeError: 'NoneType' object has no attribute\n"])
+def test_a_vague_exception_is_the_cause_only_before_a_death(diagnosed, vague):
     assert (diagnosed(vague + KILLED).kind, diagnosed(KILLED + vague).kind) == ("unknown", "ray_cluster")
 
 

@@ -109,7 +109,8 @@ class _Search:
             meant = self._meaning(line)
             if meant and meant not in found:
                 found[meant] = self._hit(meant, line)
-            if meant is signature or not self._looks:
+            adds_little = not signature.ends and (signature.weight is Weight.ECHO or age == LONG_AGO)
+            if meant is signature or (meant and adds_little) or not self._looks:
                 return False
             self._looks -= 1
             resume = line.end

@@ -47,7 +47,7 @@ def first_cause_first(hits: list[Hit]) -> list[Hit]:
         follows_a_loss = lost_at.get(hit.file, hit.line_number) < hit.line_number or (hit.stamp and first_loss < time)
         if weight is Weight.LOSS and hit.stamp_is_own and first_symptom - time > _CLEARLY:
             weight = Weight.SYMPTOM  # the others were waiting for a process that had died
-        elif weight is Weight.SYMPTOM and hit.signature.fallback and follows_a_loss:
+        elif weight is Weight.SYMPTOM and hit.signature.by_frames and follows_a_loss:
             weight = Weight.ECHO  # code that lost its peer raises all sorts of things
         if hit.age and not hit.signature.recurring:
             weight = Weight.SUSPECT if _is_grave(hit) else max(weight, Weight.LOSS)

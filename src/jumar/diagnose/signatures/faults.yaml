@@ -673,16 +673,22 @@ unknown:
     weight: suspect
     match:
       - '(^|[ \]m.])(Value|Key|Type|Index|Attribute|Name|Assertion|ZeroDivision|NotImplemented|FileNotFound|Import|Syntax|Indentation|UnboundLocal|Recursion|Overflow|JSONDecode|UnicodeDecode)Error(: |\r?$)'
-    cause: The run raised an exception that Jumar does not know.
-    fix: Read the traceback above the quoted line.
+    cause: &raised The run raised an exception that Jumar does not know.
+    fix: &traceback Read the traceback above the quoted line.
     fallback: true
     by_frames: true
   other_exception:
     weight: symptom
     match: ['(^|[ \]m.])[A-Z][A-Za-z]*(Error|Exception): ', '(^|[ \]m])Exception: ']
-    cause: The run raised an exception that Jumar does not know.
-    fix: Read the traceback above the quoted line.
+    cause: *raised
+    fix: *traceback
     fallback: true
+    by_frames: true
+  nothing_there:
+    weight: symptom  # usual while half-built objects are torn down
+    match: ['Error: .NoneType. object']
+    cause: *raised
+    fix: *traceback
     by_frames: true
   kernel_assertion:
     weight: suspect
@@ -747,7 +753,7 @@ none:
   harmless:
     weight: harmless
     match:
-      - 'main process disappeared|leaked (shared_memory|semaphore)'
+      - 'main process disappeared|leaked (shared_memory|semaphore)|Python is likely shutting down'
       - '-smi: (command )?not found'
       - 'Failed to (import (from )?(vllm\._C|Triton kernels)|establish connection to the metrics exporter)'
       - 'Unable to register cu\w+ factory'
