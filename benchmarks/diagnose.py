@@ -20,7 +20,7 @@ from pathlib import Path
 from jumar.diagnose.catalog import catalog
 
 RANKS = 512
-GREP_SECONDS = 20
+GREP_SECONDS = 15
 CULPRIT = 317
 ROOT = "2026-03-02 10:00:00,000 RuntimeError: NPU out of memory. Tried to allocate 3.00 GiB (NPU 5; 60.96 GiB total)\n"
 ECHO = "EI0002: [PID: 7] 2026-03-02-10:30:00.101.202 The wait execution of the Notify register times out.\n"

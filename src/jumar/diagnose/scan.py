@@ -13,6 +13,7 @@ LONG_AGO = 2
 _SLICE = 1 << 14
 _TAIL, _TAIL_LINES = 1 << 12, 24
 _LOOKS_PER_BLOCK = 4
+_BYTES_A_LOOK = 512
 _RANK_IN_PATH = re.compile(r"rank[-_]?(\d{1,9})", re.I)
 
 
@@ -112,7 +113,7 @@ class _Search:
             adds_little = not signature.ends and (signature.weight is Weight.ECHO or age == LONG_AGO)
             if meant is signature or (meant and adds_little) or not self._looks:
                 return False
-            self._looks -= 1
+            self._looks = max(self._looks - 1 - len(line.raw) // _BYTES_A_LOOK, 0)
             resume = line.end
             return True
 
