@@ -5,14 +5,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jumar.diagnose.catalog import Signature, Weight, catalog
-from jumar.diagnose.clock import Stamp, last_stamp
+from jumar.diagnose.clock import Stamp, first_stamp, last_stamp
 from jumar.diagnose.line import Line, line_end, line_start
-from jumar.diagnose.sources import MARGIN, Window, windows
+from jumar.diagnose.sources import Window, windows
 
 LONG_AGO = 2
 _SLICE = 1 << 14
-_TAIL = 1 << 12
+_TAIL, _TAIL_LINES = 1 << 12, 24
 _LOOKS_PER_BLOCK = 4
+_BYTES_A_LOOK = 512
 _RANK_IN_PATH = re.compile(r"rank[-_]?(\d{1,9})", re.I)
 
 
@@ -33,8 +34,11 @@ class Hit:
 @dataclass
 class Log:
     hits: list[Hit] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
+    """Why the file, or its end, could not be read."""
     is_empty: bool = True
     shows_progress: bool = False
+    started_at: Stamp | None = None
     alive_at: Stamp | None = None
     """The run made progress at this time or later."""
 
@@ -45,12 +49,14 @@ def scan(file: Path, looks: int) -> Log:
     When they run out, such a match hides its signature for the rest of its block, though not at the end of the log.
     """
     log, search = Log(), _Search(file, looks)
-    for window in windows(file):
+    for window in windows(file, log.unread.append):
         log.is_empty = log.is_empty and window.text.isspace()
         cuts = _last_progress(window)
         if cuts:
+            if not log.shows_progress:
+                log.started_at = first_stamp(window.text, 0, cuts[-1])
             log.shows_progress = True
-            stamp = last_stamp(window.text, max(cuts[-1] - MARGIN // 16, 0), line_end(window.text, cuts[-1]))
+            stamp = last_stamp(window.text, max(cuts[-1] - _TAIL, 0), line_end(window.text, cuts[-1]))
             log.alive_at = stamp or log.alive_at
         search.through(window, cuts)
     log.hits = [replace(hit, age=age) for age, found in enumerate(search.by_age) for hit in found.values()]
@@ -85,9 +91,9 @@ class _Search:
         edges = [line_end(window.text, window.end), *cuts[::-1], line_start(window.text, window.start)]
         self._between(window, edges[1], edges[0], 0)  # the newest lines matter most, so they get the looks
         if not self._looks and window.end == len(window.text):
-            self._looks = _TAIL
-            self._between(window, max(edges[1], line_start(window.text, window.end - _TAIL)), window.end, 0)
-            self._looks = 0
+            self._looks = _TAIL_LINES
+            tail = window.text[-_TAIL:].split(b"\n")[-_TAIL_LINES:]
+            self._between(window, max(edges[1], window.end - len(b"\n".join(tail))), window.end, 0)
         for age in range(1, len(cuts) + 1):
             self._between(window, edges[age + 1], edges[age], age)
 
@@ -97,16 +103,17 @@ class _Search:
 
         def visit(group: int, stop: int) -> bool:
             nonlocal resume
-            signature = self._catalog.signatures[group]
+            signature, _ = self._catalog.claim(group)
             if signature in found or signature.weight is Weight.HARMLESS or not self._applies(signature):
                 return False
-            line = Line(window.text, start + stop)
+            line = Line(window, start + stop)
             meant = self._meaning(line)
             if meant and meant not in found:
-                found[meant] = self._hit(meant, line, window)
-            if meant is signature or not self._looks:
+                found[meant] = self._hit(meant, line)
+            adds_little = not signature.ends and (signature.weight is Weight.ECHO or age == LONG_AGO)
+            if meant is signature or (meant and adds_little) or not self._looks:
                 return False
-            self._looks -= 1
+            self._looks = max(self._looks - 1 - len(line.raw) // _BYTES_A_LOOK, 0)
             resume = line.end
             return True
 
@@ -120,17 +127,19 @@ class _Search:
     def _meaning(self, line: Line) -> Signature | None:
         """The strongest signature that the line really stands for."""
         for group, stop in sorted(self._catalog.matcher.matches(line.raw)):
-            signature = self._catalog.signatures[group]
+            signature, in_error = self._catalog.claim(group)
             if signature.weight is Weight.HARMLESS:
                 break
             line.position = line.start + stop
-            if self._applies(signature) and (signature.any_level or not line.is_minor()) and not line.is_quoted():
+            if not self._applies(signature) or (in_error and b"Error" not in line.head):
+                continue
+            if (signature.any_level or not line.is_minor()) and not line.is_quoted():
                 return (signature.by_frames and line.by_frames()) or signature
         return None
 
-    def _hit(self, signature: Signature, line: Line, window: Window) -> Hit:
+    def _hit(self, signature: Signature, line: Line) -> Hit:
         rank, own = line.rank(), line.own_stamp()
         if rank is None and (named := _RANK_IN_PATH.findall("/".join(self._file.parts[-2:]))):
             rank = int(named[-1])
-        number = window.line_number(line.position - 1)
+        number = line.window.line_number(line.position - 1)
         return Hit(signature, self._file, number, line.quote(), line.host(), rank, own or line.near_stamp(), bool(own))
