@@ -6,7 +6,7 @@ from jumar.config.document import Document, Keys
 from jumar.errors import fault
 
 # Naming another model, dataset or pin starts that section afresh: the old revision or path would be wrong for it.
-_ORIGIN_KEYS = {"hub", "dataset", "file", "git", "pypi"}
+_ORIGIN_KEYS = {"hub", "dataset", "file", "mix", "git", "pypi"}
 _FREE_FORM_KEYS = {"overrides", "variables", "build_variables", "arguments", "request", "kwargs", "config"}
 
 

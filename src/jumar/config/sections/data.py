@@ -1,21 +1,71 @@
 """The problems, and how answers to them are scored."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, NonNegativeInt, PositiveInt, model_validator
 
 from jumar.config.schema import FreeValue, Section
 
+_OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [] if value is None else [value])
 
-class Data(Section):
-    dataset: Literal["arithmetic", "gsm8k", "dapo_math"]
+
+class Columns(Section):
+    question: str | None = None
+    """The column that holds the question; found by its name if unset."""
+    answer: str | None = None
+    """The column that holds the right answer; found by its name if unset."""
+
+
+class Source(Section):
+    dataset: Literal["arithmetic", "gsm8k", "dapo_math", "aime_2024"] | None = None
     """`arithmetic` is generated; the others come from a hub or from `path`."""
     path: str | None = None
-    """A local folder with the dataset's JSONL or Parquet files, used in place of a hub."""
-    held_out: PositiveInt = 200
-    """How many problems to set aside, for a dataset that has no test split of its own."""
+    """A local folder or file with the rows of `dataset`, used in place of a hub."""
+    file: Annotated[list[str], _OneOrMany] = []
+    """Your own JSONL, JSON, Parquet, CSV, TSV or Excel files. Rows in verl's schema pass through."""
+    columns: Columns = Columns()
+    """Which columns of `file` to use."""
+    template: str | None = None
+    """The prompt, with `{question}` or any column's name in braces. By default it asks for `\\boxed{}`."""
+    system: str | None = None
+    """A system message to put before each prompt."""
+    sheet: str | None = None
+    """The sheet of an Excel file that has several."""
+    data_source: str | None = None
+    """The name under which verl reports these rows, and picks their scorer; the first file's name if unset."""
+    rows: PositiveInt | None = None
+    """Take only this many rows, drawn by `seed`."""
+    repeat: PositiveInt = 1
+    """Train on each row this many times an epoch, to weight it in a mixture."""
+
+    def _origins(self) -> dict[str, Any]:
+        return {"dataset": self.dataset, "file": self.file}
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        origins = self._origins()
+        if sum(map(bool, origins.values())) != 1:
+            hint = "; a file of your own goes under `file`" if self.path and not any(origins.values()) else ""
+            raise ValueError(f"Give exactly one of {', '.join(f'`{name}`' for name in origins)}{hint}")
+        if self.path and not self.dataset:
+            raise ValueError("`path` is a local copy of a `dataset`, and none is named")
+        return self
+
+
+class Data(Source):
+    mix: list[Source] = []
+    """Several sources to train on together, in place of `dataset` or `file`."""
+    test_file: Annotated[list[str], _OneOrMany] = []
+    """Your own held-out files, read like `file`."""
+    test: Annotated[list[Source], _OneOrMany] = []
+    """Held-out problems from other sources, such as `{dataset: aime_2024}`."""
+    held_out: PositiveInt | None = None
+    """How many problems to set aside from each source without a test split; a tenth, at most 200, if unset."""
     seed: NonNegativeInt = 0
     """Decides which problems are set aside."""
+
+    def _origins(self) -> dict[str, Any]:
+        return super()._origins() | {"mix": self.mix}
 
 
 class Reward(Section):
