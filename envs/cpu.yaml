@@ -9,6 +9,7 @@ packages:
   # verl's trainer imports these two, but asks for them only in its extras.
   - TransferQueue>=0.1.10
   - cachetools
+  - math-verify  # the default reward for your own data
 imports: [torch, ray, verl.trainer.main_ppo]
 verl: "0.9.1"
 server: transformers
