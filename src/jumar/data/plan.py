@@ -1,65 +1,67 @@
 """The data step."""
 
-import re
-from pathlib import Path
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from jumar.config.setup import Setup
-from jumar.data.catalog import ALL_ROWS, CATALOG
+from jumar.data.columns import wanted_by
+from jumar.data.sources import Part, local_files, parts_of
 from jumar.store.checksums import content_of
+from jumar.store.files import read_json, write_json
 from jumar.store.step import Step, digest, make_step
 
-_ENDINGS = (".parquet", ".jsonl")
+_SHAPING = {"columns", "template", "system", "sheet", "encoding", "data_source", "max_characters", "rows", "repeat"}
 
 
-def files_by_split(dataset: str, paths: list[Path]) -> dict[str, list[Path]]:
-    """Where a split is there in both formats, the Parquet files are taken."""
-    splits = CATALOG[dataset].splits
-    named = {split: [p for p in paths if re.fullmatch(rf"{split}(-\d+-of-\d+.*)?", p.stem, re.I)] for split in splits}
-    return {
-        split: next(filter(None, ([p for p in sorted(found) if p.suffix.lower() == end] for end in _ENDINGS)), [])
-        for split, found in (named or {ALL_ROWS: paths}).items()
-    }
+def recipe_parts(setup: Setup) -> list[Part]:
+    assert setup.recipe.value.data
+    return parts_of(setup.recipe.value.data, partial(setup.recipe.document.where, "data"))
 
 
-def local_files(setup: Setup) -> dict[str, list[Path]]:
-    data = setup.recipe.value.data
-    assert data and data.path
-    if data.dataset not in CATALOG:
-        raise setup.recipe.fault(
-            "data", "path", cause=f"`{data.dataset}` is generated, and reads no files.", fix="Remove `path`."
-        )
-    if not (place := setup.project.path(data.path)).exists():
-        raise setup.project.missing(data.path, setup.recipe.document.where("data", "path"), "folder")
-    # A copy of the hub's repository keeps its files one folder down.
-    folders = [place, place / Path(CATALOG[data.dataset].hub_files[0]).parent]
-    paths = (
-        [path for folder in folders for path in folder.glob("[!.]*") if path.is_file()] if place.is_dir() else [place]
-    )
-    files = files_by_split(data.dataset, paths)
-    for split, found in files.items():
-        if not found:
-            stem = "*" if split == ALL_ROWS else split
-            cause = f"`{data.path}` has no {stem}.jsonl or {stem}.parquet."
-            raise setup.recipe.fault("data", "path", cause=cause, fix="Name the folder that holds the dataset's files.")
-    return files
-
-
-def local_content(setup: Setup) -> str:
-    files = local_files(setup)
+def _settings_of(setup: Setup, part: Part) -> dict[str, Any]:
+    source, files = part.source, local_files(part, setup.project)
+    wanted_by(part)  # a mistake in the template shows before anything runs
     content = content_of([path for paths in files.values() for path in paths], setup.results)
-    return digest({split: [content[path] for path in paths] for split, paths in files.items()})
+    settings = source.model_dump(include={"dataset", *_SHAPING}, exclude_defaults=True) | {
+        "content": files and digest({split: [content[path] for path in paths] for split, paths in files.items()}),
+        "name": source.file and part.data_source,
+        "keep": sorted(set(source.keep)),
+        "for_test": part.for_test,
+    }
+    return {key: value for key, value in settings.items() if value}
 
 
 def plan_data(setup: Setup) -> Step:
-    data = setup.recipe.value.data
+    data, parts = setup.recipe.value.data, recipe_parts(setup)
     assert data
-    settings: dict[str, Any] = {"dataset": data.dataset, "content": local_content(setup) if data.path else None}
-    if data.dataset not in CATALOG or not CATALOG[data.dataset].splits:
-        settings |= {"held_out": data.held_out, "seed": data.seed}
-    elif unused := sorted({"held_out", "seed"} & data.model_fields_set):
-        cause = f"`{data.dataset}` has its own test split."
-        raise setup.recipe.fault(
-            "data", unused[0], cause=cause, fix="Remove this key; `evaluate.rows` takes fewer rows."
-        )
-    return make_step("data", data.dataset, settings)
+    described = [_settings_of(setup, part) for part in parts]
+    settings = described[0] if len(parts) == 1 else {"sources": described}
+    splits = any(not part.for_test and not part.has_splits for part in parts)
+    draws = splits or any(part.source.rows for part in parts)
+    for key, used in {"held_out": splits, "seed": draws}.items():
+        if used:
+            settings[key] = getattr(data, key)
+        elif getattr(data, key):
+            cause = f"`{parts[0].name}` has its own test split."
+            raise setup.recipe.fault("data", key, cause=cause, fix="Remove this key; `evaluate.rows` takes fewer rows.")
+    return make_step("data", "mix" if data.mix else data.dataset or "custom", settings)
+
+
+def data_sources(setup: Setup) -> set[str]:
+    """The names by which verl will pick scorers. A user's files are read for them once, and the answer is kept."""
+    names = set()
+    for part in recipe_parts(setup):
+        if not part.source.file or part.source.data_source:
+            names.add(part.data_source)
+            continue
+        note = setup.results / "cache" / "data-sources" / digest(_settings_of(setup, part))
+        if not (found := read_json(note)):
+            from jumar.data.reading import named_sources
+
+            paths = [path for paths in local_files(part, setup.project).values() for path in paths]
+            found = sorted({name or part.data_source for path in paths for name in named_sources(path, part)})
+            with suppress(OSError):  # planning must work on a store that the user may only read
+                write_json(note, found)
+        names.update(found)
+    return names

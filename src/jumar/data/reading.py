@@ -1,56 +1,70 @@
-"""Read a dataset's files, so that a bad row can be named."""
+"""Read a file of any supported kind in batches, so that its size does not matter."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import pyarrow
 import pyarrow.parquet
 
-from jumar.errors import fault, suggest
+from jumar.data.batch import BYTES_AT_ONCE, ROWS_AT_ONCE, Batch, text_of
+from jumar.data.columns import fold, in_verls_schema, wanted_by
+from jumar.data.json_rows import read_json_rows
+from jumar.data.sheets import read_csv
+from jumar.data.sources import Part
+from jumar.errors import fault
 
-_ONE_PER_LINE = "A JSONL file has one JSON object on each line."
+_KINDS = "JSONL, JSON, Parquet, CSV, TSV or Excel (.xlsx)"
 
 
-def read_rows(path: Path, columns: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each row with its place. Column names match in any case."""
-    count = 0
-    for count, (where, row) in enumerate(_parquet(path) if path.suffix.lower() == ".parquet" else _lines(path), 1):  # noqa: B007
-        if not all(column in row for column in columns):
-            row = {name.strip().lower(): value for name, value in row.items()}
-        for column in columns:
-            if column not in row:
-                raise fault(where, f"The row has no `{column}`.", suggest(column, row).replace("Did you mean", "Is it"))
-        yield where, row
-    if not count:
+def read_batches(path: Path, part: Part) -> Iterator[Batch]:
+    empty = True
+    try:
+        for batch in _by_ending(path, part):
+            empty = False
+            yield batch
+    except UnicodeError:
+        cause = f"The file is not {part.source.encoding or 'UTF-8'} text."
+        fix = "Save it as UTF-8, or name its `encoding` (`--encoding`): Excel in Chinese writes gb18030 or utf-16."
+        raise fault(path, cause, fix) from None
+    if empty:
         raise fault(path, "The file has no rows.")
 
 
-def _parquet(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+def _by_ending(path: Path, part: Part) -> Iterator[Batch]:
+    wanted, encoding = wanted_by(part), part.source.encoding or "utf-8-sig"
+    match path.suffix.lower():
+        case ".parquet" | ".pq":
+            return _parquet(path)
+        case ".jsonl" | ".ndjson" | ".json":
+            return read_json_rows(path, wanted, encoding)
+        case ".csv" | ".tsv" | ".txt":
+            return read_csv(path, wanted, encoding)
+        case ".xlsx" | ".xlsm":
+            from jumar.data.excel import read_excel
+
+            return read_excel(path, wanted, part.source.sheet)
+        case ending:
+            raise fault(path, f"Files that end in `{ending}` cannot be read.", f"Save it as {_KINDS}.")
+
+
+def _parquet(path: Path) -> Iterator[Batch]:
     try:
-        rows = (row for batch in pyarrow.parquet.ParquetFile(path).iter_batches(4096) for row in batch.to_pylist())
-        for number, row in enumerate(rows, 1):
-            yield f"{path}, row {number}", row
+        with pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=BYTES_AT_ONCE) as file:
+            first = 1
+            for rows in file.iter_batches(ROWS_AT_ONCE):
+                yield Batch(pyarrow.table(rows), f"{path}, row ", range(first, first := first + len(rows)))
     except (pyarrow.ArrowException, OSError) as error:
-        raise fault(path, f"This is not a whole Parquet file: {error}", "Copy or download it again.") from None
+        fix = "Copy or download it again; a clone made without Git LFS holds only a pointer."
+        raise fault(path, f"This is not a whole Parquet file: {error}", fix) from None
 
 
-def _lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(file, 1):
-                if line.strip():
-                    yield f"{path}:{number}", _object(line, f"{path}:{number}")
-    except UnicodeDecodeError:
-        raise fault(path, "The file is not UTF-8 text.", "Save it as UTF-8.") from None
-
-
-def _object(line: str, where: str) -> dict[str, Any]:
-    try:
-        row = json.loads(line)
-    except (ValueError, RecursionError) as error:
-        raise fault(where, f"This line is not valid JSON: {getattr(error, 'msg', error)}.", _ONE_PER_LINE) from None
-    if not isinstance(row, dict):
-        raise fault(where, "This line is not a JSON object.", _ONE_PER_LINE)
-    return row
+def named_sources(path: Path, part: Part) -> set[str]:
+    """The values of `data_source` in a file in verl's schema. An empty one stands for rows that have none."""
+    names = set()
+    for batch in read_batches(path, part):
+        if not in_verls_schema(columns := batch.table.column_names):
+            wanted_by(part).find(columns, path)
+            return {""}
+        column = next((batch.table[name] for name in columns if fold(name) == "datasource"), pyarrow.array([""]))
+        names.update(map(text_of, column.unique().to_pylist()))
+    return names

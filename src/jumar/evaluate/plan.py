@@ -16,6 +16,7 @@ def plan_eval(setup: Setup, env: Step, model: Step, data: Step) -> Step:
     template = {
         key.removeprefix(_TEMPLATE_KEYS): value for key, value in overrides.items() if key.startswith(_TEMPLATE_KEYS)
     }
-    settings = recipe.evaluate.model_dump() | server_settings(setup)
+    settings = recipe.evaluate.model_dump(exclude_defaults=True) | {"max_tokens": recipe.evaluate.max_tokens}
+    settings |= server_settings(setup)
     settings |= {"reward": reward_settings(setup), "chat_template_kwargs": template}
     return make_step("eval", model.name, settings, {"env": env, "model": model, "data": data})

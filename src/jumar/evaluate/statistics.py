@@ -8,13 +8,32 @@ _Z = NormalDist().inv_cdf(0.975)
 
 def summarize(values: list[float]) -> dict[str, float]:
     """Right-or-wrong scores get Wilson's interval, which does not shrink to nothing when all are wrong."""
-    count, mean = len(values), fmean(values)
-    if not set(values) <= {0, 1}:
-        return normal_interval(values)
+    return _wilson(fmean(values), len(values)) if set(values) <= {0, 1} else normal_interval(values)
+
+
+def _wilson(mean: float, count: float) -> dict[str, float]:
     spread = _Z**2 / count
     centre = (mean + spread / 2) / (1 + spread)
     half = _Z * math.sqrt(mean * (1 - mean) / count + spread / (4 * count)) / (1 + spread)
     return {"mean": mean, "low": max(0, centre - half), "high": min(1, centre + half)}
+
+
+def share_interval(shares: list[float]) -> dict[str, float]:
+    """The mean of each problem's share of right answers.
+
+    Wilson's interval, for as many independent answers as would vary this much. That is the number of problems where
+    each is always or never solved, and more where samples of one problem differ. One imagined problem of the widest
+    spread is added, since a few problems that happen to agree prove little.
+    """
+    count, mean = len(shares), fmean(shares)
+    widest = mean * (1 - mean)
+    spread = (sum((share - mean) ** 2 for share in shares) + widest) / (count + 1)
+    return _wilson(mean, count * widest / spread if widest else count)
+
+
+def pass_at(k: int, right: int, samples: int) -> float:
+    """The chance that k of a problem's samples, drawn without replacement, include a right one."""
+    return 1 - math.comb(samples - right, k) / math.comb(samples, k)
 
 
 def normal_interval(values: list[float]) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""A recipe's reward file: checked and fingerprinted without running it, and frozen for a job."""
+"""The file that scores a recipe's answers: checked and fingerprinted without running it, and frozen for a job."""
 
 import ast
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 from jumar.config.setup import Setup
 from jumar.errors import changed_since_planned, fault, suggest
+from jumar.rewards.default import default_code, default_settings
 from jumar.store.files import replacing
 from jumar.store.job import Job
 from jumar.store.step import digest
@@ -53,14 +54,9 @@ def _names(tree: ast.Module) -> set[str]:
 
 
 def reward_settings(setup: Setup) -> dict[str, Any] | None:
-    recipe = setup.recipe.value
-    if not (reward := recipe.reward):
-        if recipe.data and recipe.data.dataset == "arithmetic":
-            cause = "verl has no scorer for `arithmetic`."
-            raise setup.recipe.fault(
-                "data", "dataset", cause=cause, fix="Add `reward: {file: config/rewards/arithmetic.py}`."
-            )
-        return None
+    """None where verl's own scorer does it all. Otherwise `function` and `kwargs` say how to call the frozen file."""
+    if not (reward := setup.recipe.value.reward):
+        return default_settings(setup)
     tree = _read(setup)[1]
     if not {reward.function, "*"} & (names := _names(tree)):
         cause = f"`{reward.file}` defines no `{reward.function}`."
@@ -72,9 +68,12 @@ def freeze_reward(job: Job) -> Path | None:
     """Hosts read a copy in the result, which an edit during a long run cannot change."""
     if not (settings := job.step.settings.get("reward")):
         return None
-    code, tree = _read(job.setup)
-    if digest(_meaning(tree)) != settings["code"]:
-        raise changed_since_planned(job.setup.recipe.document.where("reward", "file"))
+    if "code" in settings:
+        code, tree = _read(job.setup)
+        if digest(_meaning(tree)) != settings["code"]:
+            raise changed_since_planned(job.setup.recipe.document.where("reward", "file"))
+    else:
+        code = default_code()
     with replacing(job.folder / FROZEN_NAME) as draft:
         draft.write_bytes(code)
     return job.folder / FROZEN_NAME

@@ -2,11 +2,19 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, NonNegativeInt, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, PositiveInt, model_validator
 
 from jumar.config.schema import FreeValue, Section
 
 _OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [] if value is None else [value])
+
+
+def _check_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f"`{name}` is not an encoding such as `utf-8`, `gb18030` or `utf-16`") from None
+    return name
 
 
 class Columns(Section):
@@ -31,12 +39,18 @@ class Source(Section):
     """A system message to put before each prompt."""
     sheet: str | None = None
     """The sheet of an Excel file that has several."""
+    encoding: Annotated[str, AfterValidator(_check_encoding)] | None = None
+    """The encoding of a text file that is not UTF-8, such as `gb18030`."""
     data_source: str | None = None
-    """The name under which verl reports these rows, and picks their scorer; the first file's name if unset."""
+    """The name under which verl reports these rows, and which picks their scorer."""
+    max_characters: PositiveInt | None = None
+    """Leave out longer prompts."""
+    keep: Annotated[list[Literal["duplicates", "conflicts", "empty_answers", "overlap"]], _OneOrMany] = []
+    """Kinds of row to keep that are otherwise left out. They are counted either way."""
     rows: PositiveInt | None = None
     """Take only this many rows, drawn by `seed`."""
     repeat: PositiveInt = 1
-    """Train on each row this many times an epoch, to weight it in a mixture."""
+    """Write each row this many times, to weight it in a mixture."""
 
     def _origins(self) -> dict[str, Any]:
         return {"dataset": self.dataset, "file": self.file}
