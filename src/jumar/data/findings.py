@@ -11,6 +11,7 @@ _MOST_SHOWN = 10
 _KINDS = {
     "empty_questions": "No question",
     "empty_answers": "No answer",
+    "unclear_numbers": "Number that a scorer will not read as one (write it like -1234.5)",
     "duplicates": "Duplicate of an earlier row",
     "conflicts": "Conflicting answers to one prompt",
     "long_prompts": "Very long prompt",

@@ -60,7 +60,7 @@ def _parquet(path: Path) -> Iterator[Batch]:
 
 def named_sources(path: Path, part: Part) -> set[str]:
     """The values of `data_source` in a file in verl's schema. An empty one stands for rows that have none."""
-    names = set()
+    names: set[str] = set()
     for batch in read_batches(path, part):
         if not in_verls_schema(columns := batch.table.column_names):
             wanted_by(part).find(columns, path)

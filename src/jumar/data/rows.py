@@ -23,6 +23,7 @@ from jumar.runtime.reward import scored_by_verl
 
 _GSM8K_RESULT = re.compile(r"#### (-?[0-9.,]+)")
 _FINAL_LINE = re.compile(r"^#### +(\S.*)\Z", re.M)
+_TOTAL = re.compile(r"((grand |sub)?total|合计|总计|小计)[:：]?", re.I)  # a spreadsheet's last row asks nothing
 _VERLS_COLUMNS = {fold(name): name for name in ("data_source", "prompt", "ability", "reward_model", "extra_info")}
 _ATTACHMENTS = ("images", "videos", "audios")
 _BETWEEN = "\x1f"
@@ -117,6 +118,7 @@ def _from_table(batch: Batch, part: Part, wanted: Wanted, found: dict[str, str],
     pieces = [texts[piece] if number % 2 else [piece] * len(index) for number, piece in enumerate(wanted.pieces)]
     contents = list(map("".join, zip(*pieces, strict=True)))
     problems = [_BETWEEN.join(row).strip() for row in zip(*(texts[field] for field in wanted.fields), strict=True)]
+    problems = ["" if _TOTAL.fullmatch(problem) else problem for problem in problems]
     prompts = [[{"role": "user", "content": content}] for content in contents]
     return Rows(new_rows(batch, part, prompts, answers, extra), problems, answers, np.array(list(map(len, contents))))
 

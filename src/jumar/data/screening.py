@@ -1,5 +1,6 @@
 """Read one source, and leave out the rows that nothing can be learnt from."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,10 @@ from jumar.data.sources import Part
 from jumar.data.spool import Spool
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
+# 1234,5 and 1.234,5 and 1 234, and the accountants' (12.5) and 12.5-. But 1,2 is more often a pair.
+_UNCLEAR_NUMBER = re.compile(
+    r"-?(\d{2,},\d|0,\d+|\d{4,},\d\d|\d{1,3}(\.\d{3})+,\d+|\d{1,3}(\s\d{3})+([.,]\d+)?)|\([\d.]+\)|\d[\d.,]*-"
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ def hashes_of(texts: list[str]) -> Any:
 def passed(findings: Findings, kind: str, found: Any, place: Callable[[int], str], kept: bool) -> Any:
     """Notes the rows found, and returns the mask of those that go on."""
     rows = np.flatnonzero(found)
-    findings.note(kind, len(rows), map(place, rows), kept)
+    findings.note(kind, len(rows), map(place, map(int, rows)), kept)
     return ~found | kept
 
 
@@ -60,6 +65,9 @@ def screen(batches: Iterable[Rows], part: Part, spool: Spool, findings: Findings
         usable &= passed(findings, "duplicates", repeated, place, "duplicates" in keep)
         long = usable & (rows.characters > (limit or LONG_CHARACTERS))
         usable &= passed(findings, "long_prompts", long, _with_length(rows), not limit)
+        if unclear := set(filter(_UNCLEAR_NUMBER.fullmatch, set(rows.answers))):
+            found = usable & np.array([answer in unclear for answer in rows.answers])
+            passed(findings, "unclear_numbers", found, place, True)
         spool.add(rows.batch, usable)
         problems.append(hashes[usable])
         repeats.append(repeated[usable])

@@ -61,7 +61,7 @@ def compute_score(
         result = default_compute_score(data_source, solution_str, ground_truth, extra_info)
     else:
         result = is_right(solution_str, ground_truth)
-    values = result if isinstance(result, dict) else {"score": result}
+    values: dict[str, Any] = result if isinstance(result, dict) else {"score": result}
     return {"score": float(values["score"]), "acc": float(values.get("acc", values["score"]))}
 
 
@@ -185,7 +185,7 @@ def _check_answers() -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPROF])
     logging.disable()
     try:
-        from math_verify import parse, verify
+        from math_verify import parse, verify  # type: ignore[import-untyped,import-not-found,unused-ignore]
     except ImportError as error:
         print(error, file=replies)
         return
