@@ -19,6 +19,7 @@ from jumar.errors import fault
 MAX_DOCUMENT_BYTES = 1 << 30
 _FIRST_LINES_BYTES = 1 << 16  # Python reads these, and so shows Arrow the columns
 _ONE_PER_LINE = "A JSONL file has one JSON object on each line."
+_OPENS_DOCUMENT = re.compile(r"^\[|\[$")
 _TO_NEXT_VALUE = re.compile(r"[\s,\[\]]*")
 
 
@@ -45,7 +46,7 @@ def read_json_rows(path: Path, wanted: Wanted, encoding: str) -> Iterator[Batch]
     with path.open(encoding=encoding) as file:
         opening = [line.strip() for line in islice(filter(str.strip, file), 2)]
         file.seek(0)
-        if len(opening) == 2 and opening[0] not in "{[" and opening[1].startswith("{") and opening[0][0] != "[":
+        if len(opening) == 2 and not _OPENS_DOCUMENT.search(opening[0]) and opening[1].startswith("{"):
             yield from _lines(path, file, wanted)
         elif opening:
             yield from _document(path, file, wanted)
@@ -82,7 +83,9 @@ def _document(path: Path, file: TextIO, wanted: Wanted) -> Iterator[Batch]:
     rows = decoder.parse(text, path, 1, "The file must hold a list of objects, or one object on each line.")
     prefix, numbers = f"{path}, row ", None
     if isinstance(rows, dict):
-        rows, decoder = _rows_within(rows, wanted, path), _Decoder()
+        document, decoder = rows, _Decoder()  # the keys of whole columns are row numbers, and have no limit
+        if (rows := _rows_within(document, wanted, path)) == [document]:
+            prefix, numbers = f"{path}:", list(_first_lines(text, 1))
     elif not isinstance(rows, list):
         raise fault(path, "The file holds no list of rows.")
     elif "\n" in text.strip() and all(isinstance(row, dict) for row in rows):

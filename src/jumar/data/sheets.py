@@ -4,6 +4,7 @@ import csv
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, zip_longest
 from pathlib import Path
+from statistics import median_high
 
 import pyarrow
 
@@ -19,8 +20,12 @@ Line = tuple[int, list[str]]
 
 
 def header_of(lines: list[Line], wanted: Wanted) -> Line:
-    """The first line with the most wanted names, or else the first of the widest."""
-    return max(lines, key=lambda line: (fit := wanted.matches(line[1]), 0 if fit else sum(map(bool, line[1]))))
+    """The first line with the wanted names; or else, for the error to show, the first of the usual width."""
+    best = max(lines, key=lambda line: wanted.matches(line[1]))
+    if wanted.matches(best[1]) >= len(wanted.named) - len(wanted.optional):
+        return best
+    usual = median_high(len(cells) for _, cells in lines)
+    return next(line for line in lines if len(line[1]) >= usual)
 
 
 def tidy(lines: Iterable[Line]) -> Iterator[Line]:
@@ -60,7 +65,7 @@ def read_csv(path: Path, wanted: Wanted, encoding: str) -> Iterator[Batch]:
         def fit(separator: str) -> tuple[int, int]:
             lines = list(tidy(_cells(top, separator, path, strict=False)))
             names = header_of(lines, wanted)[1] if lines else []
-            return wanted.matches(names), len(names) if wanted.matches(names) else len(lines and lines[0][1])
+            return wanted.matches(names), len(names)
 
         separator = max(_SEPARATORS, key=fit)
         too_wide = f"Put double quotes around a cell that holds {separator!r}."

@@ -39,7 +39,11 @@ _WRAPPER = re.compile(r"\\(?:text|textbf|mathrm|mathbf|mbox)\s*\{([^{}]*)\}")
 _NUMBER = re.compile(r"[-+]?(?:(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?")
 # math-verify reads `listen` as a product of letters that equals `silent`, and a date as a subtraction.
 _NOT_MATHS = re.compile(r"[^\W\d_](?:[^\W\d_]|[ '.,])+|\d{4}([-/])\d\d?\1\d\d?(?: .*)?|\d\d?:\d\d:\d\d")
-_CHINESE_UNIT = re.compile(r"(.*[0-9}]) ?((?![万亿百十]|千(?![克米瓦]))[\u4e00-\u9fff]{1,4})")
+# A word after a number is its unit, unless it multiplies it.
+_UNIT = re.compile(
+    r"(.*[0-9}]) *((?![万亿百十]|千(?![克米瓦]))[\u4e00-\u9fff]{1,4}|(?<= )(?!hundred|thousand|\w+illion)[a-z]{3,20})"
+)
+_CHOICES = re.compile(r"[A-H](?:[ ,、]*[A-H])+")
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans("−。\u3000\xa0", "-.  ")
 
 
@@ -68,6 +72,7 @@ def compute_score(
 def is_right(response: str, ground_truth: Any) -> bool:
     """Whether the response's final answer equals the truth, or one of a list of truths."""
     response = response.rpartition("</think>")[2].translate(_NARROW)
+    response = response.replace("<answer>", "Answer: ").replace("</answer>", "\n")
     return any(_agrees(response, str(truth).translate(_NARROW)) for truth in _alternatives(ground_truth))
 
 
@@ -86,6 +91,8 @@ def _agrees(response: str, truth: str) -> bool:
         return False
     if "".join(given.casefold().split()) == "".join(expected.casefold().split()) and not _digits_apart(given, expected):
         return True
+    if given.endswith("%") != expected.endswith("%") and given.rstrip(" %") == expected.rstrip(" %"):
+        return True  # "what percent" is answered by 50 as well as by 50%
     if _NUMBER.fullmatch(given) and _NUMBER.fullmatch(expected):  # exactly: math-verify rounds to six places
         return Decimal(given.replace(",", "")) == Decimal(expected.replace(",", ""))
     if _NOT_MATHS.fullmatch(expected) and expected != "pi":
@@ -112,13 +119,14 @@ def _last_box(text: str) -> str | None:
 
 
 def _plain(answer: str) -> str:
-    answer = _WRAPPER.sub(r"\1", answer[:_TAIL_CHARACTERS]).replace("\\%", "%").replace("\\$", "").replace("{,}", ",")
-    return answer.strip().removesuffix(".").strip("*$ \n")
+    answer = _WRAPPER.sub(r"\1", answer[:_TAIL_CHARACTERS]).replace("\\%", "%").replace("{,}", ",")
+    answer = re.sub(r"(?<!\\)\\[$,!]", "", answer).strip().removesuffix(".").strip("*$¥￥€£ \n")
+    return re.sub(r"[ ,、]", "", answer) if _CHOICES.fullmatch(answer) else answer
 
 
 def _without_unit(given: str, expected: str) -> tuple[str, str]:
     """`5个` is `5`, but `5米` is not `5千米`."""
-    found = [_CHINESE_UNIT.fullmatch(text) for text in (given, expected)]
+    found = [_UNIT.fullmatch(text) for text in (given, expected)]
     if len({each[2] for each in found if each}) > 1:
         return given, expected
     return found[0][1] if found[0] else given, found[1][1] if found[1] else expected
@@ -127,8 +135,9 @@ def _without_unit(given: str, expected: str) -> tuple[str, str]:
 def _as_latex(answer: str) -> str:
     if _NUMBER.fullmatch(answer):
         answer = format(Decimal(answer.replace(",", "")), "f")
+    answer = re.sub(r"^(-?)(\d+) (\d+)/(\d+)$", r"\1(\2+\\frac{\3}{\4})", answer)
     answer = re.sub(r"√\s*(?:\(([^()]*)\)|([0-9.]+|\w))", r"\\sqrt{\1\2}", answer)
-    for sign, latex in {"%": r"\%", "²": "^2", "³": "^3", "×": r"\times ", "÷": r"\div ", "°": r"^\circ"}.items():
+    for sign, latex in {"%": "/100", "²": "^2", "³": "^3", "×": r"\times ", "÷": r"\div ", "°": r"^\circ"}.items():
         answer = answer.replace(sign, latex)
     return f"\\boxed{{{answer}}}"
 
