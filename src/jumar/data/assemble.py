@@ -54,7 +54,7 @@ def assemble(data: Data, sources: list[tuple[Part, Files]], folder: Path) -> dic
                 _interleaved(rows), drafts.enter_context(replacing(folder / f"{split}.parquet"))
             )
     totals = {split: sum(found.values()) for split, found in counts.items()}
-    log.info("%s rows to train on, %s held out", *(f"{count:,}" for count in totals.values()))
+    log.info("Rows: %s to train on, %s held out", *(f"{count:,}" for count in totals.values()))
     return {
         "rows": totals,
         "data_sources": counts,

@@ -66,6 +66,8 @@ class Wanted:
         if asked := self.named[field]:
             return [name for name in names if name == asked] or [name for name in names if fold(name) == fold(asked)]
         ranks = [(rank, name) for name in names if (rank := _rank(field, name)) is not None]
+        if "b" in map(fold, names):  # then `A` is a choice
+            ranks = [(rank, name) for rank, name in ranks if fold(name) != "a"]
         best = min(ranks, default=(0,))[0]
         return [name for rank, name in ranks if rank == best]
 

@@ -23,7 +23,7 @@ from jumar.errors import JumarError, fault, suggest
 MAX_UNPACKED_BYTES = 2 << 30
 _DIGITS = 15  # all that Excel keeps
 _LITERALS = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].')
-_ESCAPED = re.compile(r"_x([0-9A-F]{4})_")
+_ESCAPED = re.compile(r"_x(00[01][0-9A-F])_")
 
 
 class _DayAndMonth(str):

@@ -6,7 +6,7 @@ from typing import Any
 
 from jumar.config.setup import Setup
 from jumar.data.columns import wanted_by
-from jumar.data.sources import Part, local_files, parts_of
+from jumar.data.sources import Part, draw_keys, local_files, parts_of
 from jumar.store.checksums import content_of
 from jumar.store.files import read_json, write_json
 from jumar.store.step import Step, digest, make_step
@@ -37,14 +37,7 @@ def plan_data(setup: Setup) -> Step:
     assert data
     described = [_settings_of(setup, part) for part in parts]
     settings = described[0] if len(parts) == 1 else {"sources": described}
-    splits = any(not part.for_test and not part.has_splits for part in parts)
-    draws = splits or any(part.source.rows for part in parts)
-    for key, used in {"held_out": splits, "seed": draws}.items():
-        if used:
-            settings[key] = getattr(data, key)
-        elif getattr(data, key):
-            cause = f"`{parts[0].name}` has its own test split."
-            raise setup.recipe.fault("data", key, cause=cause, fix="Remove this key; `evaluate.rows` takes fewer rows.")
+    settings |= {key: getattr(data, key) for key in draw_keys(parts)}
     return make_step("data", "mix" if data.mix else data.dataset or "custom", settings)
 
 

@@ -1,5 +1,6 @@
 """Read a file of any supported kind in batches, so that its size does not matter."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -50,8 +51,10 @@ def _by_ending(path: Path, part: Part) -> Iterator[Batch]:
 def _parquet(path: Path) -> Iterator[Batch]:
     try:
         with pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=BYTES_AT_ONCE) as file:
-            first = 1
-            for rows in file.iter_batches(ROWS_AT_ONCE):
+            if twice := [name for name, count in Counter(file.schema_arrow.names).items() if count > 1]:
+                raise fault(path, f"Two columns are named `{twice[0]}`.", "Rename one of them.")
+            first, row_bytes = 1, path.stat().st_size // max(1, file.metadata.num_rows)  # rows may hold pictures
+            for rows in file.iter_batches(min(ROWS_AT_ONCE, 1 + BYTES_AT_ONCE // max(1, row_bytes))):
                 yield Batch(pyarrow.table(rows), f"{path}, row ", range(first, first := first + len(rows)))
     except (pyarrow.ArrowException, OSError) as error:
         fix = "Copy or download it again; a clone made without Git LFS holds only a pointer."

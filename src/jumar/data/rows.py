@@ -26,6 +26,7 @@ _FINAL_LINE = re.compile(r"^#### +(\S.*)\Z", re.M)
 _TOTAL = re.compile(r"((grand |sub)?total|合计|总计|小计)[:：]?", re.I)  # a spreadsheet's last row asks nothing
 _VERLS_COLUMNS = {fold(name): name for name in ("data_source", "prompt", "ability", "reward_model", "extra_info")}
 _ATTACHMENTS = ("images", "videos", "audios")
+_PARTS_OF_QUESTIONS = {"options", "choices", "b", "optionb", "context", "passage", "input", "选项", "选项b", "材料"}
 _BETWEEN = "\x1f"
 _BEFORE = DAPO_WORDING[0]
 _AFTER = (DAPO_WORDING[1], GSM8K_WORDING[1], BOXED_WORDING[1])
@@ -52,11 +53,21 @@ def read_rows(path: Path, part: Part, split: str, first_index: int, used: dict[s
             if passes_through:
                 yield _passed_through(batch, part)
             else:
-                used |= (found := found or wanted.find(batch.table.column_names, path))
+                if not found:
+                    used |= (found := wanted.find(batch.table.column_names, path))
+                    _warn_of_unasked(
+                        path, [name for name in batch.table.column_names if name not in used.values()], part
+                    )
                 yield _from_table(batch, part, wanted, found, split, first_index)
         except (pyarrow.ArrowException, UnicodeError) as error:
             raise fault(batch.place(0), f"The rows from here on cannot be converted: {error}") from None
         first_index += len(batch.table)
+
+
+def _warn_of_unasked(path: Path, names: list[str], part: Part) -> None:
+    unasked = [name for name in names if fold(name) in _PARTS_OF_QUESTIONS]
+    if unasked and not part.source.template:
+        log.warning("%s: the model will not see `%s`, unless a `template` has {%s}", path, unasked[0], unasked[0])
 
 
 def new_rows(batch: Batch, part: Part, prompts: list[Any], answers: list[str], extra: dict[str, Any]) -> Batch:
@@ -87,7 +98,7 @@ def _texts(column: pyarrow.Array) -> list[str]:
     if pyarrow.types.is_float32(column.type):  # widened as it is, 0.1 would gain digits
         column = column.cast(pyarrow.string()).cast(pyarrow.float64())
     if is_text(column.type):
-        return list(column.fill_null("").to_numpy(zero_copy_only=False))
+        return list(column.cast(pyarrow.large_string()).fill_null("").to_numpy(zero_copy_only=False))
     return list(map(text_of, column.to_pylist()))
 
 
@@ -114,7 +125,10 @@ def _from_table(batch: Batch, part: Part, wanted: Wanted, found: dict[str, str],
             raise fault(part.where("template"), f"`{found[QUESTION]}` holds whole chats, which take no template.")
         problems, characters = _chats(batch, fields[QUESTION])
         del extra[QUESTION]
-        return Rows(new_rows(batch, part, fields[QUESTION].to_pylist(), answers, extra), problems, answers, characters)
+        chats = fields[QUESTION].to_pylist()
+        for row in (row for row, chat in enumerate(chats) if chat and chat[-1]["role"] == "assistant"):
+            raise fault(batch.place(row), "This chat ends with the assistant's reply.", "Remove that last message.")
+        return Rows(new_rows(batch, part, chats, answers, extra), problems, answers, characters)
     pieces = [texts[piece] if number % 2 else [piece] * len(index) for number, piece in enumerate(wanted.pieces)]
     contents = list(map("".join, zip(*pieces, strict=True)))
     problems = [_BETWEEN.join(row).strip() for row in zip(*(texts[field] for field in wanted.fields), strict=True)]
@@ -175,6 +189,8 @@ def _passed_through(batch: Batch, part: Part) -> Rows:
         raise fault(_first_odd(batch, prompts, "["), "`prompt` must be a list of messages.", fix)
     if not pyarrow.types.is_struct(rewards.type) or "ground_truth" not in rewards.type.names:
         raise fault(_first_odd(batch, rewards, "{"), "`reward_model` must be an object with `ground_truth`.")
+    if (extra := _column(batch, "extra_info")).null_count < len(extra) and not pyarrow.types.is_struct(extra.type):
+        raise fault(_first_odd(batch, extra, "{"), "`extra_info` must be an object, and not text or a list.")
     problems, characters = _chats(batch, prompts)
     for name in _ATTACHMENTS:
         if name in columns:  # one question about two pictures is two problems

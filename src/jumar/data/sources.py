@@ -54,7 +54,19 @@ def parts_of(data: Data, where: Callable[..., str]) -> list[Part]:
     if data.test_file:
         source = Source(file=data.test_file)
         parts.append(part(source, True, lambda key: where("test_file" if key == "file" else key), _OWN_SOURCE))
-    return parts + [part(source, True, below("test", number)) for number, source in enumerate(data.test)]
+    parts += [part(source, True, below("test", number)) for number, source in enumerate(data.test)]
+    for key in ("held_out", "seed"):
+        if getattr(data, key) and key not in draw_keys(parts):
+            cause = f"`{parts[0].name}` has its own test split."
+            raise fault(where(key), cause, "Remove this; `evaluate.rows` takes fewer rows.")
+    return parts
+
+
+def draw_keys(parts: list[Part]) -> list[str]:
+    """Those of `held_out` and `seed` that have an effect."""
+    if any(not part.for_test and not part.has_splits for part in parts):
+        return ["held_out", "seed"]
+    return ["seed"] if any(part.source.rows for part in parts) else []
 
 
 def written_paths(data: Data) -> list[str]:

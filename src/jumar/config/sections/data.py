@@ -81,6 +81,12 @@ class Data(Source):
     def _origins(self) -> dict[str, Any]:
         return super()._origins() | {"mix": self.mix}
 
+    @model_validator(mode="after")
+    def _weighs_each_source(self) -> Self:
+        if self.mix and (self.rows or self.repeat > 1):
+            raise ValueError("With `mix`, `rows` and `repeat` go into its entries")
+        return self
+
 
 class Reward(Section):
     file: str
