@@ -69,9 +69,9 @@ def test_the_trial_names_file_line_and_cause(job_with, monkeypatch, name):
 def test_evaluation_samples_each_distinct_problem(job_with, monkeypatch, caplog):
     draws, temperatures = {str(n): count() for n in range(3)}, set()
 
-    def chat(messages, temperature, **_):
+    def chat(messages, temperature, generation_config, **_):
         """Problem n is answered rightly 2n times in four."""
-        temperatures.add(temperature)
+        temperatures.add(temperature * json.loads(generation_config)["do_sample"])
         number = messages[0]["content"].split()[1]
         return Answer(str(int(number) ** 2) if next(draws[number]) < 2 * int(number) else "no", 2, False, 0.1)
 

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import Any
 
 import pyarrow.parquet
 
@@ -10,7 +11,7 @@ from jumar.progress import log, progress
 from jumar.rewards.scoring import Row, score
 from jumar.rewards.trial import try_reward
 from jumar.serve.server import running_server
-from jumar.store.files import read_json_lines, write_json, write_json_lines
+from jumar.store.files import read_json, read_json_lines, write_json, write_json_lines
 from jumar.store.job import Job, Outcome
 
 ANSWERS = "answers.jsonl"
@@ -28,6 +29,8 @@ def run(job: Job) -> Outcome:
         problem_line(number, row, scored[number * samples : (number + 1) * samples])
         for number, row in enumerate(problems)
     ]
+    if samples > 1 and all(len({answer["text"] for answer in line["samples"]}) == 1 for line in lines):
+        log.warning("Each problem got the same answer every time, so pass@k says no more than pass@1")
     write_json_lines(job.folder / ANSWERS, lines)
     write_json(job.folder / "summary.json", summary := summary_of(lines))
     shown = summary["scores"] | summary["sampling"]
@@ -46,12 +49,21 @@ def _problems(job: Job) -> list[Row]:
     return list(distinct.values())
 
 
+def _sampling_config(job: Job) -> str:
+    """transformers' server takes a temperature, but answers greedily unless the model's own settings say to sample."""
+    stop = {"eos_token_id": (read_json(job.input("model") / "config.json") or {}).get("eos_token_id")}
+    own = read_json(job.input("model") / "generation_config.json") or {}
+    return json.dumps(stop | own | {"do_sample": True, "top_k": 0})
+
+
 def _answer(job: Job, rows: list[Row]) -> list[Row]:
     settings, journal = job.step.settings, job.work / ANSWERS
     answers = {entry["row"]: entry for entry in read_json_lines(journal)}
     write_json_lines(journal, list(answers.values()))  # without a line that a crash cut short
-    fields = {"temperature": int("samples" in settings)}
+    fields: dict[str, Any] = {"temperature": int("samples" in settings)}
     fields |= {key: settings[key] for key in ("temperature", "top_p", "max_tokens") if key in settings}
+    if fields["temperature"] and settings["server"] == "transformers":
+        fields["generation_config"] = _sampling_config(job)
     if template := settings.get("chat_template_kwargs"):
         fields["chat_template_kwargs"] = template
     if waiting := [number for number in range(len(rows)) if number not in answers]:
