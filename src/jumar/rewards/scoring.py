@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +11,19 @@ from jumar.cluster.facts import first_hosts
 from jumar.envs.images import ready_environment
 from jumar.errors import JumarError, fault
 from jumar.rewards.default import verl_setting
-from jumar.rewards.file import freeze_reward
+from jumar.rewards.file import FROZEN_NAME, freeze_reward
 from jumar.store.files import read_json
 from jumar.store.job import Job
 
 SECONDS_FOR_ONE = 300
 _MANAGER = ("reward.reward_manager.name", "reward_model.reward_manager", "reward_manager.name")
+_FIXES = {
+    "No module named": "A reward is one file, and imports only from the stack: add packages to its `packages`.",
+    "unexpected keyword": "verl passes `data_source`, `solution_str`, `ground_truth` and `extra_info` by name.",
+    "required positional": "verl passes `data_source`, `solution_str`, `ground_truth` and `extra_info` by name.",
+    "main thread": "verl calls rewards from threads, where signals cannot be used.",
+    "threaded environment": "verl calls rewards from threads. `from jumar.runtime.reward import is_right` works there.",
+}
 
 Row = dict[str, Any]
 
@@ -56,21 +64,22 @@ def score(job: Job, name: str, answered: list[tuple[Row, str]]) -> list[Scored]:
     output.unlink(missing_ok=True)
     environment = ready_environment(job, first_hosts(job.setup.site.value, 1))
     command = environment.command([environment.python, "-m", "jumar.runtime.score", str(request)])
-    with process.started(job, name, [command]) as (scorer,):
+    printed = deque[str](maxlen=5000)  # the stacks of many threads
+    with process.started(job, name, [command], printed.append) as (scorer,):
         scorer.wait()
     if not (result := read_json(output)):
-        raise _stuck(job, scorer, str(file)) or scorer.failure("Scoring")
+        raise _stuck(job, scorer, "\n".join(printed)) or scorer.failure("Scoring")
     if failure := result.get("failure"):
         raise _explain(job, failure, calls, scorer)
     return [Scored(*each) for each in result["scores"]]
 
 
-def _stuck(job: Job, scorer: process.Process, file: str) -> JumarError | None:
+def _stuck(job: Job, scorer: process.Process, printed: str) -> JumarError | None:
     """From the stacks that Python's faulthandler printed."""
-    stacks = "\n".join(scorer.tail).partition("Timeout (")[2]
+    stacks = printed.partition("Timeout (")[2]
     if not stacks:
         return None
-    line = re.search(rf'{re.escape(file[-20:])}", line (\d+)', stacks)
+    line = re.search(rf'{job.step.fingerprint}/{FROZEN_NAME}", line (\d+)', stacks)
     cause = f"The reward gave no score within {SECONDS_FOR_ONE} s, and would hang training."
     return fault(_place(job, line and line[1]), cause, f"The whole log is {scorer.log_file}")
 
@@ -87,12 +96,3 @@ def _explain(job: Job, failure: dict[str, Any], calls: list[Row], scorer: proces
         cause += f"\nThis was a row of `{call['data_source']}`, with the answer {truth} and the response {response}."
     fix = next((fix for sign, fix in _FIXES.items() if sign in failure["cause"]), "")
     return fault(_place(job, failure["line"]), cause, f"{fix}\nThe whole log is {scorer.log_file}".strip())
-
-
-_FIXES = {
-    "No module named": "A reward is one file, and imports only from the stack: add packages to its `packages`.",
-    "unexpected keyword": "verl passes `data_source`, `solution_str`, `ground_truth` and `extra_info` by name.",
-    "required positional": "verl passes `data_source`, `solution_str`, `ground_truth` and `extra_info` by name.",
-    "main thread": "verl calls rewards from threads, where signals cannot be used.",
-    "threaded environment": "verl calls rewards from threads. `from jumar.runtime.reward import is_right` works there.",
-}
