@@ -13,6 +13,7 @@ from packaging.specifiers import SpecifierSet
 from jumar.bundle.wheelhouse import collect_wheels
 from jumar.config.project import Project
 from jumar.config.setup import Setup
+from jumar.data.sources import written_paths
 from jumar.envs.container import base_containerfile, prepared_base
 from jumar.envs.images import BUNDLED_BASE
 from jumar.envs.indexes import pip_config, torch_index
@@ -64,7 +65,8 @@ def _python_version(setup: Setup, written: str | None) -> tuple[int, ...]:
 def _copy_project(setup: Setup, destination: Path, with_model: bool) -> None:
     root, recipe = setup.project.root, setup.recipe.value
     profiles = [path.parent for path in root.glob("[!.]*/config.yaml")]
-    own = [recipe.reward and recipe.reward.file, recipe.data and recipe.data.path, with_model and recipe.model.path]
+    own = [recipe.reward and recipe.reward.file, with_model and recipe.model.path]
+    own += written_paths(recipe.data) if recipe.data else []
     wanted = [root / name for name in (*_PROJECT_FILES, *_PROJECT_FOLDERS)] + profiles
     for written in filter(None, own):
         assert isinstance(written, str)

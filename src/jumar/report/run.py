@@ -38,6 +38,7 @@ def run(job: Job) -> Outcome:
         description=job.step.settings["description"],
         changes=_changes(answers),
         scores=scores,
+        sampled=any(inputs[role]["settings"].get("temperature") for role in _MODELS if role in inputs),
         score_names=_shared_names([list(summary["scores"]) for summary in scores.values()]),
         examples=list(zip(*(rows[:_EXAMPLES] for rows in answers.values()), strict=True)),
         curves=curves(read_json_lines(job.input("train") / "metrics.jsonl")) if "train" in inputs else {},

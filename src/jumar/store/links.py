@@ -1,5 +1,6 @@
 """`results/RECIPE/`: readable links to the folders that the recipe means today."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from jumar.store.files import link, read_json, write_json
@@ -12,10 +13,10 @@ RESERVED_NAMES = {"cache", "logs", "store"}
 _LAST_RUN = ".last-run"
 
 
-def refresh_links(results: Path, recipe: str, steps: dict[str, Step], starting: str | None = None) -> None:
+def refresh_links(results: Path, recipe: str, steps: dict[str, Step], starting: Collection[str] = ()) -> None:
     """A link to the result of older settings is removed, so that it cannot be taken for the current one."""
     home = results / recipe
-    begun = {label: s for label, s in steps.items() if s.key == starting or (s.folder(results) / STARTED).exists()}
+    begun = {label: s for label, s in steps.items() if s.key in starting or (s.folder(results) / STARTED).exists()}
     targets = {label: step.folder(results) for label, step in begun.items()}
     if "report" in targets:
         targets["report.html"] = targets.pop("report") / "report.html"

@@ -1,7 +1,6 @@
 """The commands that run verl: a Ray node on each host, and the trainer on the first."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from jumar.cluster.command import Command
@@ -51,7 +50,7 @@ def verl_overrides(setup: Setup, step: Step, resume_step: int) -> list[str]:
         # verl's `auto` starts at step 0, silently, whenever it does not find its own marker file.
         "trainer.resume_mode": "resume_path" if resume_step else "disable",
         **({"trainer.resume_from_path": checkpoint_path(run, resume_step)} if resume_step else {}),
-        **_reward_overrides(setup, run),
+        **_reward_overrides(setup, step),
         "hydra.run.dir": run / LOGS / "hydra",
     }
     passed_on = {key: value for key, value in written.items() if bare(key) not in {KEEP, LOGGERS}}
@@ -59,14 +58,15 @@ def verl_overrides(setup: Setup, step: Step, resume_step: int) -> list[str]:
     return [override(key, value) for key, value in (passed_on | unset | wired).items()]
 
 
-def _reward_overrides(setup: Setup, run: Path) -> dict[str, Any]:
-    if not (reward := setup.recipe.value.reward):
+def _reward_overrides(setup: Setup, step: Step) -> dict[str, Any]:
+    if not (reward := step.settings.get("reward")):
         return {}
     section = "reward.custom_reward_function"
     if (keys := keys_file(setup)) and f"\n{section} " not in keys.read_text():
         section = "custom_reward_function"  # its place in older releases
-    kwargs = {f"+{section}.reward_kwargs": reward.kwargs} if reward.kwargs else {}
-    return {f"{section}.path": run / FROZEN_NAME, f"{section}.name": reward.function, **kwargs}
+    kwargs = {f"+{section}.reward_kwargs": reward["kwargs"]} if reward["kwargs"] else {}
+    path = step.folder(setup.results) / FROZEN_NAME
+    return {f"{section}.path": path, f"{section}.name": reward["function"], **kwargs}
 
 
 def train_commands(

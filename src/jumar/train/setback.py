@@ -68,7 +68,9 @@ def explain(job: Job, ending: Ending, network: Network) -> Setback:
         first.file.relative_to(logs).parts[0],
     )
     cause = f"{found.cause}\nThe first error, on {host}, is in {first.as_text()}"
-    return Setback(found.kind, cause, found.fix, found.retry_helps or found.bad_host, frozenset([host] * found.bad_host))
+    return Setback(
+        found.kind, cause, found.fix, found.retry_helps or found.bad_host, frozenset([host] * found.bad_host)
+    )
 
 
 def _diagnosis(logs: Path, look_at_ray: bool) -> Diagnosis:

@@ -9,6 +9,7 @@ from jumar.envs.images import ready_environment
 from jumar.envs.placement import Placement
 from jumar.errors import JumarError, explained
 from jumar.progress import log
+from jumar.rewards.trial import try_reward
 from jumar.store.files import read_json_lines, write_json_lines
 from jumar.store.job import Job, name_attempt
 from jumar.train import checkpoints, metrics
@@ -35,6 +36,8 @@ def _keep_going(job: Job, placement: Placement, total: int, setbacks: list[Setba
     while (start := rewind(job)) < total:
         network = placement.place(limits.wait_seconds if setbacks else 0)
         job.setup = placement.setup
+        if not start and not setbacks:
+            try_reward(job)
         log.info("Training %s", f"continues from the checkpoint of step {start}" if start else "starts at step 0")
         # What was taken for a hang may have been a slow step.
         patience = 2 ** sum(each.kind == "hang" for each in fruitless)

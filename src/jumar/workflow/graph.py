@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -54,6 +55,8 @@ class Graph:
         self._goals: dict[str, list[Step]] = {}
         self._running: set[str] = set()
         self._forced: set[str] = set()
+        self._started: set[str] = set()
+        self._linking = threading.Lock()
         self._workers: list[subprocess.Popen[bytes]] = []
         with _without_traceback():
             self._site = self._project.site(str(workflow.config.get("site", "local")))
@@ -128,11 +131,14 @@ class Graph:
     def run(self, stage: str, step: str, log_file: str) -> None:
         """The job gets the plan as it was made: an edit during a long run must not change what later jobs do."""
         key = f"{stage}/{step}"
-        plans = [plan for plan in self._plans.values() if any(each.key == key for each in plan.steps.values())]
+        plan = next(plan for plan in self._plans.values() if any(each.key == key for each in plan.steps.values()))
+        with self._linking:
+            self._started.add(key)
+            self._refresh_links()
         with subprocess.Popen([sys.executable, "-P", "-m", "jumar.workflow.worker"], stdin=subprocess.PIPE) as worker:
             assert worker.stdin
             self._workers.append(worker)
-            pickle.dump(Order(key, plans, key in self._forced, str(log_file)), worker.stdin)
+            pickle.dump(Order(self._steps[key], plan.setup, key in self._forced, str(log_file)), worker.stdin)
             worker.stdin.flush()
             if worker.wait():
                 raise WorkflowError(f"The {stage} stage did not finish, for the reason above.")
@@ -194,8 +200,8 @@ class Graph:
 
     def _refresh_links(self) -> None:
         for name, plan in self._plans.items():
-            with suppress(PermissionError):  # a colleague's results can still be planned against
-                refresh_links(self._survey.results, name, plan.steps)
+            with suppress(OSError):  # a colleague's results, or a full disk, can still be planned against
+                refresh_links(self._survey.results, name, plan.steps, self._started)
 
     def _shown(self, folder: str) -> str:
         path = self._survey.results / folder

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from jumar.workflow.plan import Plan
+from jumar.config.setup import Setup
+from jumar.store.step import Step
 
 
 @dataclass(frozen=True)
 class Order:
-    key: str
-    plans: list[Plan]
-    """Every recipe that was asked for and has this step."""
+    step: Step
+    setup: Setup
     forced: bool
     log_file: str

@@ -14,7 +14,6 @@ from jumar.errors import JumarError, explained
 from jumar.progress import log, show_messages
 from jumar.store.job import Job
 from jumar.store.journal import last_stop_request
-from jumar.store.links import refresh_links
 from jumar.workflow.dispatch import run_job
 from jumar.workflow.order import Order
 from jumar.workflow.terminal import outlive_terminal
@@ -34,8 +33,7 @@ def _interrupt_once(*_: object) -> None:
 
 def main() -> int:
     order: Order = pickle.load(sys.stdin.buffer)
-    step = next(step for step in order.plans[0].steps.values() if step.key == order.key)
-    job = Job(step, order.plans[0].setup, order.forced)
+    job = Job(order.step, order.setup, order.forced)
     outlive_terminal()
     signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # hosts would take Ctrl-Z for a dead controller
     show_messages()
@@ -45,8 +43,6 @@ def main() -> int:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, _interrupt_once)
         threading.Thread(target=_stop_when_told, args=[job.folder, last_stop_request(job.folder)], daemon=True).start()
-        for plan in order.plans:
-            refresh_links(plan.setup.results, plan.setup.recipe.name, plan.steps, starting=order.key)
         run_job(job)
     except (JumarError, OSError) as error:
         log.error("\n%s\n", explained(error))
