@@ -1,6 +1,6 @@
 from html.parser import HTMLParser
 
-from jumar.evaluate.statistics import summarize
+from jumar.evaluate.summary import problem_line, summary_of
 from jumar.store.files import write_json_lines
 from jumar.store.job import Job, Outcome, execute
 from jumar.workflow.dispatch import run_job
@@ -34,22 +34,21 @@ def test_the_page_stands_alone_and_model_output_stays_text(workspace):
 
     def scored(score):
         def work(job):
-            answer = {
-                "prompt": [{"content": HOSTILE}],
-                "ground_truth": "1",
-                "text": HOSTILE,
-                "scores": {"score": score},
-            }
-            write_json_lines(job.folder / "answers.jsonl", [answer] * 10)
-            return Outcome({"rows": 10, "scores": {"score": summarize([score] * 10)}, "mean_tokens": 3, "truncated": 0})
+            row = {"data_source": "mine", "prompt": [{"content": HOSTILE}], "reward_model": {"ground_truth": "1"}}
+            answer = {"text": HOSTILE, "scores": {"score": score}, "tokens": 3, "truncated": False}
+            lines = [problem_line(number, row, [answer, answer]) for number in range(10)]
+            write_json_lines(job.folder / "answers.jsonl", lines)
+            return Outcome(summary_of(lines))
 
         return work
 
-    for label, work in {"train": trained, "eval-base": scored(1), "eval-trained": scored(0.25)}.items():
+    for label, work in {"train": trained, "eval-base": scored(1), "eval-trained": scored(0)}.items():
         execute(Job(plan.steps[label], plan.setup), work)
     run_job(job := Job(plan.steps["report"], plan.setup))
 
     page = Page((job.folder / "report.html").read_text())
     assert ("script" in page.tags, page.tags.count("svg"), page.links) == (False, 1, ["data:,"])
     assert HOSTILE in page.text
-    assert "Training lowered the reward\n1.000 → 0.250" in page.text
+    assert "pass@2" in page.text
+    assert "0 of 20" in page.text
+    assert "Training lowered the reward\n1.000 → 0.000" in page.text

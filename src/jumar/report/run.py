@@ -38,7 +38,7 @@ def run(job: Job) -> Outcome:
         description=job.step.settings["description"],
         changes=_changes(answers),
         scores=scores,
-        sampled=any(inputs[role]["settings"].get("temperature") for role in _MODELS if role in inputs),
+        sampled=any(_is_sampled(inputs[role]["settings"]) for role in _MODELS if role in inputs),
         score_names=_shared_names([list(summary["scores"]) for summary in scores.values()]),
         examples=list(zip(*(rows[:_EXAMPLES] for rows in answers.values()), strict=True)),
         curves=curves(read_json_lines(job.input("train") / "metrics.jsonl")) if "train" in inputs else {},
@@ -51,6 +51,10 @@ def run(job: Job) -> Outcome:
     write_text(job.folder / "report.html", page)
     log.info("The report is %s", job.setup.results / job.step.settings["recipe"] / "report.html")
     return Outcome()
+
+
+def _is_sampled(settings: dict[str, Any]) -> bool:
+    return bool(settings.get("temperature", settings.get("samples", 1) > 1))
 
 
 def _shared_names(lists: list[list[str]]) -> list[str]:
