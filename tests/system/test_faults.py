@@ -1,6 +1,8 @@
 """One real run on two ssh hosts, struck by one fault after another."""
 
+import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -11,7 +13,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support.hosts import bare_hosts, require, start_sshd
+from support.hosts import INTERFACE, bare_hosts, require, start_sshd
 from support.project import Workspace, manifest
 from support.waiting import alive, wait_for
 
@@ -23,6 +25,14 @@ pytestmark = pytest.mark.slow
 
 COMMAND = ("--profile", "cluster", "train_struck")
 RUNTIME = Path(__file__).parents[2] / "src"
+KNOCK = """
+import socket, sys
+def answers(address, port):
+    with socket.socket() as probe:
+        probe.settimeout(0.1 if address == sys.argv[2] else 5)
+        return probe.connect_ex((address, int(port))) == 0
+print([sum(answers(address, port) for port in sys.argv[3:]) for address in sys.argv[1:3]])
+"""
 
 
 @dataclass
@@ -113,11 +123,23 @@ def cut_link(scene):
     host.link("up")
 
 
+def knock_on_another_address(scene, host):
+    other = "192.0.2.99"
+    host.start("/usr/sbin/ip", "address", "add", f"{other}/24", "dev", INTERFACE).wait()
+    listing = subprocess.check_output([*host.prefix, "ss", "-Hltn"], text=True)
+    time.sleep(1)  # a socket is fenced a moment after it opens
+    ports = re.findall(r"(?:\*|0\.0\.0\.0):(\d+)", listing)
+    answering = json.loads(scene.login.run("python", "-c", KNOCK, host.address, other, *ports).stdout)
+    assert answering == [len(ports), 0]
+    assert len(ports) > 3
+
+
 def lose_host(scene):
     host = scene.follower()
     with scene.setback("network"):
         host.power_off()
-    scene.wait_until(lambda: len(scene.ours("/raylet ")) == 2)
+    scene.wait_until(lambda: scene.ours("ray::WorkerDict", scene.hosts[2:]))
+    knock_on_another_address(scene, scene.hosts[2])
 
 
 def kill_supervisor(scene):

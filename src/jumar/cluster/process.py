@@ -172,15 +172,18 @@ class Process:
         yield from filter(None, [line])
 
     def _copy_output(self, on_line: Callable[[str], None]) -> None:
+        """Being stopped makes programs report errors, which would pass for the cause, so those are kept apart."""
         with ExitStack() as files:
-            log = None
+            opened = cache(lambda path: files.enter_context(path.open("ab", buffering=0)))
             for raw in self._lines():
                 line = redact(_COLOURS.sub("", raw.decode(errors="replace"))).rstrip("\r\n")
-                self.tail.append(line)
                 try:
-                    on_line(line)
-                    log = log or files.enter_context(Path(self.log_file or os.devnull).open("ab", buffering=0))
-                    log.write(line.encode() + b"\n")
+                    if not (stopping := self._stopping.is_set()):
+                        self.tail.append(line)
+                        on_line(line)
+                    if self.log_file:
+                        path = self.log_file.with_suffix(".stopping") if stopping else self.log_file
+                        opened(path).write(line.encode() + b"\n")
                 except OSError as error:  # on a full disk, keep draining the pipe so that the command can fail
                     self.log_error = error
 

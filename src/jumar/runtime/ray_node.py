@@ -7,15 +7,19 @@ import shlex
 import socket
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 from typing import NoReturn
 
 import ray
 
+from jumar.runtime.fence import keep_fenced
+
 # verl reserves 3 CPUs beside each device and a few for its helpers; with fewer, Ray waits for ever.
 _CPUS_PER_DEVICE, _CPUS_FOR_HELPERS = 3, 3
 _JOIN_SECONDS = 600
+_LOOPBACK = "127.0.0.1"
 _VITAL = {"raylet", "gcs_server"}
 
 
@@ -112,6 +116,8 @@ def _restart_under_a_plain_path() -> None:
 def main() -> int:
     _restart_under_a_plain_path()
     options = _parse()
+    if options.address != _LOOPBACK:  # there, Ray keeps to it by itself
+        threading.Thread(target=keep_fenced, args=[options.address], daemon=True).start()
     _start_ray(options)
     if not options.command:
         return _wait_for(None)

@@ -1,5 +1,6 @@
 """One launch of verl, watched until it finishes or something goes wrong."""
 
+import os
 import re
 import secrets
 import statistics
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from jumar.cluster import process
 from jumar.cluster.facts import Network
 from jumar.progress import Bar, log, progress
+from jumar.runtime.fence import NOT_FENCED
 from jumar.store.job import Job
 from jumar.train import checkpoints, metrics, numerics
 from jumar.train.hang import HangWatch, default_load_seconds, schedule, step_seconds
@@ -20,8 +22,8 @@ _DEFAULT_KEEP = 2
 _TICK_SECONDS = 0.25
 _SILENT_SECONDS = 5
 _LAST_WORDS_SECONDS = 3
-# verl may wait for ever on a helper that has died. An actor's first task has an ID of this form.
-_ACTOR_DIED = re.compile(r"\(raylet[^)]*\) A worker died or was killed .* ID: f{16}")
+# verl may wait for ever on a helper that has died.
+_ACTOR_DIED = re.compile(r"\(raylet[^)]*\) (A worker died or was killed|.*Workers \(tasks / actors\) killed due to)")
 
 
 @dataclass
@@ -52,6 +54,7 @@ class Attempt:
             self._history,
             time.monotonic(),
         )
+        self._warned = False
         self._silent: set[str] = set()
         self._actor_died_at: float | None = None
 
@@ -78,8 +81,11 @@ class Attempt:
 
     def _on_line(self, line: str) -> None:
         self._hang.note_line(line, time.monotonic())
-        if _ACTOR_DIED.search(line):
+        if _ACTOR_DIED.match(line):
             self._actor_died_at = self._actor_died_at or time.monotonic()
+        if line.startswith(NOT_FENCED) and not self._warned:
+            self._warned = True
+            log.warning("%s", line)
         if not metrics.has_file_logger(self._job.setup.stack.value.verl):
             metrics.record_console_line(self._job.folder, line)
 
@@ -94,7 +100,11 @@ class Attempt:
         if ended and ended.is_unreachable:
             return Ending("lost", f"The connection to {ended.host} was lost.", ended)
         if ended:
-            return Ending("exited", f"The run's process on {ended.host} ended with exit code {ended.wait()}.", ended)
+            said = next((line for line in reversed(list(ended.tail)) if line.startswith("Error: ")), None)
+            what = (
+                said[7:] if said and ended.wait() == os.EX_TEMPFAIL else f"the run ended with exit code {ended.wait()}."
+            )
+            return Ending("exited", f"On {ended.host}, {what}", ended)
         self._report_silence(nodes)
         if self._actor_died_at and time.monotonic() - self._actor_died_at > _LAST_WORDS_SECONDS:
             return Ending("actor_died", "One of verl's worker processes has died.")
