@@ -102,6 +102,7 @@ search_paths:
 open_files: 32768
 imports: [torch, torch_npu, ray, vllm, vllm_ascend, mindspeed.megatron_adaptor, megatron.bridge, verl.trainer.main_ppo]
 verl: "0.7.0"
+megatron: "0.16"  # the pinned commit is of the branch that became this release
 overrides:
   trainer.device: npu
 server: vllm

@@ -44,3 +44,4 @@ imports:
   - mbridge
   - verl.workers.engine.mindspeed  # verl itself would pass over a failed import of this
   - verl.trainer.main_ppo
+megatron: "0.12"

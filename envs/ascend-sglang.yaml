@@ -80,5 +80,6 @@ imports:
   - mbridge
   - verl.trainer.main_ppo
 verl: "0.8.0"
+megatron: "0.16"
 overrides:
   trainer.device: npu

@@ -77,6 +77,8 @@ imports:
   - mbridge
   - verl.trainer.main_ppo
 verl: "0.6.0"
+verl_additions: [actor_rollout_ref.rollout.rollout_data_parallel_size]
+megatron: "0.12"
 overrides:
   trainer.device: npu
 server: vllm

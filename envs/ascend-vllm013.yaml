@@ -51,3 +51,4 @@ sources:
 variables:
   VLLM_VERSION: 0.13.0
 verl: "0.7.1"
+megatron: "0.12"

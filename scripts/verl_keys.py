@@ -1,12 +1,15 @@
-"""Write envs/verl/VERSION.keys, the settings of one verl release, so that recipes are checked without verl.
+"""Record the configuration of a verl release, so that recipes are checked without verl.
 
-Usage: python scripts/verl_keys.py VERSION...
+Usage: python scripts/verl_keys.py VERSION...            a release on PyPI, for Jumar to ship
+       python scripts/verl_keys.py NAME --source FOLDER  a checkout or a fork, as envs/verl/NAME.keys
 
-A line is `KEY TYPE`, or `GROUP/ CHOICE,CHOICE` for one of Hydra's config groups.
+A line is `KEY TYPE`, `file:PATH JSON` for one of Hydra's input files, or `class:NAME FIELD,FIELD` for a dataclass.
 """
 
 import argparse
 import ast
+import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -20,7 +23,9 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-KEYS_FOLDER = Path(__file__).parent.parent / "envs/verl"
+from jumar.config.verl.release import OWN, SHIPPED
+
+_HEADER = "# Written by scripts/verl_keys.py from verl's source (Apache-2.0, Bytedance Ltd. and contributors)."
 _TYPES = {bool: "boolean", int: "number", float: "number", str: "text", ListConfig: "list", DictConfig: "mapping"}
 
 
@@ -43,11 +48,39 @@ def describe(release: Path) -> str:
             for key, kind in _settings(config):
                 seen[key].add(kind)
     takes_text = set(_fields_that_also_take_text(release))
-    lines = [f"{name}/ {','.join(choices)}" for name, choices in sorted(groups.items())]
+    lines = [_HEADER]
     for key, kinds in sorted(seen.items()):
         known = kinds - {"any"}
         lines.append(f"{key} {known.pop() if len(known) == 1 and key.split('.')[-1] not in takes_text else 'any'}")
+    files = dict(_files(tree))
+    lines += [f"file:{name} {body}" for name, body in files.items()]
+    targets = set(re.findall(r'"_target_":"[\w.]*?(\w+)"', "".join(files.values())))
+    lines += [f"class:{name} {','.join(fields)}" for name, fields in _classes(release, targets)]
     return "\n".join(lines) + "\n"
+
+
+def _files(tree: Path) -> Iterator[tuple[str, str]]:
+    for file in sorted(tree.rglob("[!_]*.yaml")):
+        body = OmegaConf.to_container(OmegaConf.load(file))
+        assert isinstance(body, dict)
+        if header := re.match(r"#\s*@package\s+(\S+)", file.read_text()):
+            body["@package"] = header[1]
+        yield str(file.relative_to(tree).with_suffix("")), json.dumps(body, separators=(",", ":"))
+
+
+def _classes(release: Path, names: set[str]) -> Iterator[tuple[str, list[str]]]:
+    """Hydra lets any `+key` through; the dataclass behind the section's `_target_` takes only its own fields."""
+    patterns = ("verl/base_config.py", "verl/*/config/*.py", "verl/utils/*/config.py")
+    trees = [ast.parse(file.read_bytes()) for pattern in patterns for file in sorted(release.glob(pattern))]
+    classes = {node.name: node for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)}
+
+    def fields(name: str) -> set[str]:
+        if name not in classes:
+            return set()
+        own = {ast.unparse(node.target) for node in classes[name].body if isinstance(node, ast.AnnAssign)}
+        return own.union(*(fields(ast.unparse(base)) for base in classes[name].bases))
+
+    return ((name, sorted(fields(name))) for name in sorted(names & classes.keys()))
 
 
 def _compositions(tree: Path, groups: dict[str, list[str]]) -> Iterator[DictConfig]:
@@ -93,15 +126,20 @@ def _fields_that_also_take_text(release: Path) -> Iterator[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="List the settings of verl releases in envs/verl/.")
+    parser = argparse.ArgumentParser(description="Record the configuration of verl releases.")
     parser.add_argument("versions", nargs="+", metavar="VERSION", help="a release on PyPI, such as 0.9.1")
-    for version in parser.parse_args().versions:
+    parser.add_argument("--source", type=Path, help="the folder that holds the `verl` package, in place of PyPI")
+    arguments = parser.parse_args()
+    if arguments.source and not (arguments.source / "verl/trainer/config").is_dir():
+        sys.exit(f"{arguments.source} has no verl/trainer/config.")
+    (destination := Path(OWN) if arguments.source else SHIPPED).mkdir(parents=True, exist_ok=True)
+    for version in arguments.versions:
         with tempfile.TemporaryDirectory() as folder:
             try:
-                release = fetch(version, Path(folder))
+                release = arguments.source or fetch(version, Path(folder))
             except subprocess.CalledProcessError:
                 sys.exit(f"pip could not download verl {version}.")
-            (KEYS_FOLDER / f"{version}.keys").write_text(describe(release))
+            (destination / f"{version}.keys").write_text(describe(release))
 
 
 if __name__ == "__main__":

@@ -28,6 +28,8 @@ class Recipe(Section):
     quantize: Quantize | None = None
     evaluate: Evaluate | None = None
     serve: Serve | None = None
+    waive: list[Name] = []
+    """Rules of `jumar check` to pass over, by name."""
 
     @model_validator(mode="after")
     def _has_data_where_needed(self) -> Self:

@@ -122,7 +122,11 @@ class Stack(Section):
     imports: list[str] = []
     """Modules that must import once the environment is built."""
     verl: Name | None = None
-    """The list of verl's settings that recipes are checked against: `envs/verl/NAME.keys`."""
+    """The verl release that recipes are checked against: a shipped one, or the project's `envs/verl/NAME.keys`."""
+    verl_additions: list[str] = []
+    """Settings that the stack's patches add to that release."""
+    megatron: Name | None = None
+    """The Megatron release whose rules apply, such as `0.16`."""
     overrides: dict[str, FreeValue] = {}
     """verl settings that this stack needs; a recipe's own take precedence."""
     server: Literal["transformers", "vllm"] | None = None

@@ -1,53 +1,128 @@
-"""Catch misspelt verl settings without verl, from the lists that `scripts/verl_keys.py` writes."""
+"""What verl cannot take among a run's overrides: misspelt keys, wrong types, and a `+` too many or too few."""
 
 import difflib
 import re
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
+from jumar.config.verl.compose import Composition, Override, Refusal
+from jumar.config.verl.values import Dangling, Unresolved, Values
 from jumar.errors import suggest
 
+KEY_RULES = ("unknown-key", "existing-key", "wrong-type", "misspelt-key")
 _EXPECTED = {"number": "a number", "boolean": "`true` or `false`"}
 _QUOTED_VALUE = {"number": r"[-+]?[0-9.]+(e[-+]?[0-9]+)?", "boolean": "true|false"}
+_ENGINE_SECTION = re.compile(r"(?:actor_rollout_ref\.(?:actor|ref)|critic)\.(megatron|mindspeed|veomni|torchtitan)\b")
+# verl turns these sections into dataclasses in every run.
+_STRICT_SECTIONS = ("actor_rollout_ref.actor.", "actor_rollout_ref.rollout.", "actor_rollout_ref.model.")
+# Megatron passes over a name that it does not know, so a slip in one of these would change the run without a word.
+_MEGATRON_NAMES = (
+    "account_for_embedding_in_pipeline_split account_for_loss_in_pipeline_split num_layers_in_first_pipeline_stage "
+    "num_layers_in_last_pipeline_stage pipeline_model_parallel_layout recompute_granularity recompute_method "
+    "recompute_modules recompute_num_layers use_flash_attn optimizer_cpu_offload optimizer_offload_fraction "
+    "use_precision_aware_optimizer"
+)
 
 
-def check_overrides(overrides: dict[str, Any], keys_file: Path) -> Iterator[tuple[str, str, str]]:
-    """Yield the key as written, the cause and the fix for each override that verl cannot take."""
-    words = keys_file.read_text().split()
-    types = dict(zip(words[::2], words[1::2], strict=True))
-    verl = f"verl {keys_file.stem}"
-    added = [written.lstrip("+") for written in overrides if written.startswith("+")]
-    for written, value in overrides.items():
-        key = written.lstrip("+~")
-        is_text = isinstance(value, str) and "${" not in value  # an interpolation gets its type later
-        if choices := types.get(f"{key.split('@')[0]}/"):
-            if is_text and value.removesuffix(".yaml") not in choices.split(","):
-                yield written, f"{verl} has no `{value}` to choose here.", suggest(value, choices.split(","))
-        elif key in types:
-            if is_text and types[key] in _EXPECTED and not written.startswith("~"):
-                quoted = re.fullmatch(_QUOTED_VALUE[types[key]], value, re.IGNORECASE)
-                fix = "Write it without quotes or leading zeros." if quoted else ""
-                yield written, f"Wrong type: {verl} expects {_EXPECTED[types[key]]}, not the text `{value[:80]}`.", fix
-        elif not written.startswith("+") and not _exists_unlisted(key, types, added):
-            yield written, f"Unknown key: {verl} has no such setting.", _fix(written, types)
+class KeyFault(NamedTuple):
+    rule: str
+    key: str
+    cause: str
+    fix: str = ""
+
+    @property
+    def fatal(self) -> bool:
+        return self.rule != "misspelt-key"
 
 
-def _exists_unlisted(key: str, types: dict[str, str], added: list[str]) -> bool:
-    """Whether the key is Hydra's own, an item of a list, or part of what another override adds."""
-    if key.startswith(("hydra.", "hydra/")):
-        return True
-    if (item := re.match(r"(.+?)(\.-?[0-9]+(\.|$)|\[)", key)) and item[1] in types:
-        return True
-    return any(f"{key}.".startswith(f"{other}.") or other.startswith(f"{key}.") for other in added)
+def key_faults(composed: Composition, patched_in: list[str]) -> Iterator[KeyFault]:
+    """`patched_in` are the settings that a stack's patches add to the release."""
+    for override, why in composed.refused:
+        yield _refusal(composed, override, why)
+    for override in composed.applied:
+        if override.sign != "~":
+            yield from _value_faults(composed, override)
+    for key in composed.added:
+        if key not in patched_in:
+            yield from _addition_faults(composed, key)
 
 
-def _fix(written: str, types: dict[str, str]) -> str:
-    nearest = _nearest(written.lstrip("~")[:200], [known.removesuffix("/") for known in types])
+def engine_choice(composed: Composition, engine: str) -> str:
+    if engine in composed.release.choices("model_engine"):
+        return f"Add `model_engine={engine}`; `strategy={engine}` alone does not create its settings."
+    if engine == "megatron":
+        return "Start from `ppo_megatron_trainer`: `--config-name`, or a recipe's `train.config_name`."
+    return ""
+
+
+def _refusal(composed: Composition, override: Override, why: Refusal) -> KeyFault:
+    release, key = composed.release, override.key
+    verl = f"verl {release.name}"
+    if why == "choice":
+        choices = set(release.choices(key.partition("@")[0])) - {str(override.value)}
+        cause = f"{verl} has no `{override.value}` to choose here."
+        return KeyFault("unknown-key", key, cause, suggest(str(override.value), choices))
+    if why == "exists":
+        return KeyFault("existing-key", key, "`+` adds a key, and this one has a value already.", "Remove the `+`.")
+    if why == "mismatch":
+        return KeyFault("wrong-type", key, f"Hydra cannot match `{str(override.value)[:80]}` with the present value.")
+    if (engine := _ENGINE_SECTION.match(key)) and engine[0] in release.types and engine[0] not in composed.values:
+        cause = f"This is a setting of the {engine[1]} engine, whose config is not selected."
+        return KeyFault("unknown-key", key, cause, engine_choice(composed, engine[1]))
+    known = [*_keys(composed.values.tree), *{name.rpartition("/")[0] for name in release.files}]
+    nearest = _nearest(key[:200], [other for other in known if other != key])
     lines = [f"Did you mean `{nearest}`?"] if nearest else []
-    if not written.startswith("~"):
-        lines.append(f"To add a key that verl's files do not list, write `+{written}`.")
-    return "\n".join(lines)
+    if override.sign != "~":
+        lines.append(f"To add a key that verl's files do not list, write `+{key}`.")
+    under = " with this engine" if key in release.types else ""
+    return KeyFault("unknown-key", key, f"Unknown key: {verl} has no such setting{under}.", "\n".join(lines))
+
+
+def _value_faults(composed: Composition, override: Override) -> Iterator[KeyFault]:
+    try:
+        value = composed.values.get(override.key)
+    except Dangling as error:
+        yield KeyFault("unknown-key", override.key, f"{error}.")
+        return
+    except Unresolved:
+        return
+    if isinstance(value, str) and (kind := composed.release.types.get(override.key)) in _EXPECTED:
+        quoted = re.fullmatch(_QUOTED_VALUE[kind], value, re.IGNORECASE)
+        cause = f"Wrong type: verl {composed.release.name} expects {_EXPECTED[kind]}, not the text `{value[:80]}`."
+        yield KeyFault("wrong-type", override.key, cause, "Write it without quotes or leading zeros." if quoted else "")
+
+
+def _addition_faults(composed: Composition, key: str) -> Iterator[KeyFault]:
+    section, _, name = key.rpartition(".")
+    try:
+        siblings = Values(composed.values.tree).get(section) if section else composed.values.tree
+    except Unresolved:
+        return
+    if not isinstance(siblings, dict) or name not in siblings:
+        return
+    fields = composed.release.fields_of(str(siblings.get("_target_")))
+    if name in (fields or []):
+        return
+    names = [*(fields or []), *(other for other in map(str, siblings) if f"{section}.{other}" not in composed.added)]
+    if section.endswith(("override_transformer_config", "override_optimizer_config", "mcore_kwargs")):
+        names += _MEGATRON_NAMES.split()
+    if fields and key.startswith(_STRICT_SECTIONS):
+        engine = _ENGINE_SECTION.fullmatch(key)
+        cause = f"Hydra lets this through, but verl {composed.release.name} has no such field and stops on it."
+        fix = engine_choice(composed, engine[1]) if engine else suggest(name, names)
+        yield KeyFault("unknown-key", key, cause, fix if not fix.startswith("Choose") else "")
+    elif name not in names and key not in composed.release.types:
+        for near in difflib.get_close_matches(name[:200], names, n=1, cutoff=0.8):
+            if f"{section}.{near}" not in composed.added:
+                cause = "`+` adds any key, and verl passes over one that it does not know."
+                yield KeyFault("misspelt-key", key, cause, f"Did you mean `{f'{section}.{near}'.lstrip('.')}`?")
+
+
+def _keys(tree: dict[str, object], prefix: str = "") -> Iterator[str]:
+    for name, value in tree.items():
+        yield f"{prefix}{name}"
+        if isinstance(value, dict):
+            yield from _keys(value, f"{prefix}{name}.")
 
 
 def _nearest(key: str, known: list[str]) -> str | None:

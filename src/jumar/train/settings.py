@@ -6,8 +6,10 @@ from typing import Any
 
 from jumar.config.inherit import bare
 from jumar.config.setup import Setup
+from jumar.config.verl.compose import DEFAULT_CONFIG, Composition, Override, compose
+from jumar.config.verl.release import load_release, release_file
 from jumar.errors import JumarError, fault, suggest
-from jumar.train.keys import check_overrides
+from jumar.train.keys import key_faults
 
 STEPS, EPOCHS = "trainer.total_training_steps", "trainer.total_epochs"
 SAVE_EVERY, KEEP = "trainer.save_freq", "trainer.max_actor_ckpt_to_keep"
@@ -56,40 +58,60 @@ def shaping_overrides(setup: Setup) -> dict[str, Any]:
 
 
 def keys_file(setup: Setup) -> Path | None:
-    if not (release := setup.stack.value.verl):
+    release = setup.stack.value.verl
+    return release_file(release, setup.project.root, setup.stack.document.where("verl")) if release else None
+
+
+def compose_recipe(setup: Setup) -> Composition | None:
+    """verl's defaults with the stack's and the recipe's overrides, if the stack names its verl."""
+    assert setup.recipe.value.train
+    if not (path := keys_file(setup)):
         return None
-    if not (path := setup.project.path(f"envs/verl/{release}.keys")).is_file():
-        known = [other.stem for other in path.parent.glob("*.keys")]
-        raise setup.stack.fault(
-            "verl", cause=f"There is no file `envs/verl/{release}.keys`.", fix=suggest(release, known)
-        )
-    return path
+    release = load_release(path)
+    name = (setup.recipe.value.train.config_name or DEFAULT_CONFIG).removesuffix(".yaml")
+    if name not in release.files:
+        cause = f"verl {release.name} has no config `{name}`."
+        raise setup.recipe.fault("train", "config_name", cause=cause, fix=suggest(name, release.choices("")))
+    return compose(release, name, [Override(key, value) for key, value in written_overrides(setup).items()])
+
+
+def line_of(setup: Setup, key: str) -> str | None:
+    """`file:line` of the override that sets a key or something below it, in the recipe or else in the stack."""
+    assert setup.recipe.value.train
+    places = [
+        (setup.recipe.document, ("train", "overrides"), setup.recipe.value.train.overrides),
+        (setup.stack.document, ("overrides",), setup.stack.value.overrides),
+    ]
+    for document, section, overrides in places:
+        for written in overrides:
+            if f"{Override(written, None).key}.".startswith(f"{key}."):
+                return document.line(*section, written)
+    return None
 
 
 def override_faults(setup: Setup) -> Iterator[JumarError]:
-    assert setup.recipe.value.train
-    overrides, own = written_overrides(setup), setup.recipe.value.train.overrides
+    reserved = dict(reserved_faults(setup))
+    faults = list(reserved.items())
+    if composed := compose_recipe(setup):
+        faults += [
+            (each.key, (each.cause, each.fix))
+            for each in key_faults(composed, setup.stack.value.verl_additions)
+            if each.fatal and each.key not in reserved and each.rule not in setup.recipe.value.waive
+        ]
+    return (fault(f"{line_of(setup, key) or setup.recipe.document.line()}  {key}", *why) for key, why in faults)
 
-    def where(key: str) -> str:
-        loaded, keys = (setup.recipe, ["train", "overrides"]) if key in own else (setup.stack, ["overrides"])
-        return f"{loaded.document.line(*keys, key)}  {key}"
 
-    for key, value in overrides.items():
-        if fix := next((fix for owned, fix in _OWNED.items() if f"{bare(key)}.".startswith(f"{owned}.")), None):
-            yield fault(where(key), "Jumar sets this itself.", fix)
+def reserved_faults(setup: Setup) -> Iterator[tuple[str, tuple[str, str]]]:
+    """Each key that verl would take and Jumar does not, with the cause and the fix."""
+    for written, value in written_overrides(setup).items():
+        key = bare(written)
+        if fix := next((fix for owned, fix in _OWNED.items() if f"{key}.".startswith(f"{owned}.")), None):
+            yield key, ("Jumar sets this itself.", fix)
         elif "=" in key or " " in key:
-            yield fault(where(key), "A setting's name has no `=` or space.", "Write it as `key: value`.")
-        elif bare(key) in {STEPS, EPOCHS, SAVE_EVERY, KEEP} and not _is_count(
-            value, optional=bare(key) in {STEPS, KEEP}
-        ):
-            why = (
-                "Export needs a checkpoint; a large number saves only the last step." if bare(key) == SAVE_EVERY else ""
-            )
-            yield fault(where(key), f"Expected a whole number above 0, not `{value}`.", why)
-    if path := keys_file(setup):
-        for key, cause, fix in check_overrides(overrides, path):
-            if bare(key) not in {STEPS, EPOCHS, SAVE_EVERY, KEEP}:
-                yield fault(where(key), cause, fix)
+            yield key, ("A setting's name has no `=` or space.", "Write it as `key: value`.")
+        elif key in {STEPS, EPOCHS, SAVE_EVERY, KEEP} and not _is_count(value, optional=key in {STEPS, KEEP}):
+            why = "Export needs a checkpoint; a large number saves only the last step." if key == SAVE_EVERY else ""
+            yield key, (f"Expected a whole number above 0, not `{value}`.", why)
 
 
 def _is_count(value: object, optional: bool) -> bool:

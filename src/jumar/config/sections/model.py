@@ -16,6 +16,8 @@ class Model(Section):
     """The ModelScope repository, where its name differs from `hub`."""
     path: str | None = None
     """A local folder, used in place of a hub."""
+    shape: str | None = None
+    """A copy of the model's `config.json`, by which layouts and memory are checked before the download."""
     trust_remote_code: bool = False
     """Run the Python files that come with the model."""
     dequantize: bool = False

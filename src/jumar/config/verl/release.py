@@ -1,0 +1,61 @@
+"""One verl release's configuration, as `scripts/verl_keys.py` records it."""
+
+import json
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jumar.errors import fault, suggest
+
+SHIPPED = Path(__file__).with_name("releases")
+OWN = "envs/verl"
+
+
+class Release:
+    def __init__(self, path: Path) -> None:
+        self.name = path.stem
+        self.version = version_of(self.name)
+        self.types: dict[str, str] = {}
+        """Every key that exists under some choice of engine, with the type of its default."""
+        self.files: dict[str, str] = {}
+        self.fields: dict[str, str] = {}
+        tables = {"": self.types, "file": self.files, "class": self.fields}
+        for line in path.read_text(encoding="utf-8").splitlines():
+            if line and not line.startswith("#"):
+                head, _, rest = line.partition(" ")
+                kind, _, name = head.rpartition(":")
+                tables[kind][name] = rest
+
+    def file(self, name: str) -> dict[str, Any]:
+        """A fresh copy of one of Hydra's input files."""
+        body: dict[str, Any] = json.loads(self.files[name])
+        return body
+
+    def choices(self, group: str) -> list[str]:
+        return [name.rpartition("/")[2] for name in self.files if name.rpartition("/")[0] == group]
+
+    def fields_of(self, target: str) -> list[str] | None:
+        """What the dataclass behind a `_target_` takes."""
+        listed = self.fields.get(target.rpartition(".")[2])
+        return listed.split(",") if listed else None
+
+
+def version_of(name: str) -> tuple[int, ...]:
+    """A name without a number, such as `main`, counts as newer than any release."""
+    found = re.search(r"\d+(\.\d+)+", name)
+    return tuple(map(int, found[0].split("."))) if found else (999,)
+
+
+def release_file(name: str, project: Path, where: str) -> Path:
+    """A project's own record of a release or fork comes before the shipped ones."""
+    known = {path.stem: path for folder in (SHIPPED, project / OWN) for path in folder.glob("*.keys")}
+    if name not in known:
+        fix = (
+            f"{suggest(name, known)}\nFor another release or a fork, write {OWN}/NAME.keys with `scripts/verl_keys.py`."
+        )
+        raise fault(where, f"There is no record of verl `{name}`.", fix)
+    return known[name]
+
+
+load_release = cache(Release)

@@ -1,0 +1,140 @@
+"""Settings that verl demands or refuses, whatever the sizes."""
+
+import re
+from collections.abc import Iterator
+
+from jumar.errors import suggest
+from jumar.preflight.finding import Finding, error, warning
+from jumar.preflight.layout import megatron_layout
+from jumar.preflight.rules.registry import rule
+from jumar.preflight.run import ACTOR, MODEL, ROLLOUT, SAMPLES, Run
+
+_LOSS_MODES = ["token-mean", "seq-mean-token-sum", "seq-mean-token-mean", "seq-mean-token-sum-norm"]
+_MAX_LORA_RANK = 512
+_GROUP_ESTIMATORS = {"grpo", "grpo_vectorized", "grpo_passk", "rloo", "rloo_vectorized"}
+
+
+def _choice(run: Run, key: str, valid: list[str]) -> Iterator[Finding]:
+    if (value := run.get(key)) is not None and value not in valid:
+        yield error([key], f"`{str(value)[:80]}` is not a choice here.", suggest(str(value), valid))
+
+
+@rule("train")
+def known_choice(run: Run) -> Iterator[Finding]:
+    yield from _choice(run, f"{ACTOR}.loss_agg_mode", _LOSS_MODES + ["token-sum"] * (run.verl >= (0, 9)))
+    yield from _choice(run, f"{ACTOR}.megatron.dtype", ["bfloat16", "float16"])
+    yield from _choice(run, "trainer.resume_mode", ["auto", "disable", "resume_path"])
+    for section in (ACTOR, f"{ACTOR}.megatron"):
+        yield from _choice(run, f"{section}.router_replay.mode", ["disabled", "R2", "R3"])
+    if f"{ACTOR}.fsdp_config._target_" in run.values:
+        for name in ("lr_scheduler_type", "warmup_style"):
+            yield from _choice(run, f"{ACTOR}.optim.{name}", ["constant", "cosine"])
+
+
+@rule("train")
+def engine_config(run: Run) -> Iterator[Finding]:
+    strategy = str(run.get(key := f"{ACTOR}.strategy"))
+    section = "fsdp_config" if strategy.startswith("fsdp") else strategy.partition("_")[0]
+    if section not in ("fsdp_config", "megatron", "mindspeed", "veomni", "torchtitan"):
+        yield warning(
+            [key],
+            f"verl has no strategy `{strategy[:80]}` of its own.",
+            suggest(strategy, ["fsdp", "fsdp2", "megatron"]),
+        )
+    elif f"{ACTOR}.{section}._target_" not in run.values and f"{ACTOR}.mindspeed" not in run.values:
+        engine = "dp" if section == "fsdp_config" else section
+        fix = (
+            f"Add `model_engine={engine}`."
+            if run.verl >= (0, 8) or engine != "megatron"
+            else "Start from `ppo_megatron_trainer`."
+        )
+        yield error([key, "model_engine"], f"The strategy is `{strategy}`, and the config is another engine's.", fix)
+
+
+@rule("train")
+def rollout_engine(run: Run) -> Iterator[Finding]:
+    key = f"{ROLLOUT}.name"
+    if not (name := run.get(key)):
+        yield error([key], "verl has no default rollout engine.", "Set it to `vllm` or `sglang`.")
+    elif name not in ("vllm", "sglang", "trtllm") and not run.variables.get("VERL_USE_EXTERNAL_MODULES"):
+        level = warning if run.get(f"{MODEL}.external_lib") or name == "hf" else error
+        yield level([key], f"verl has no rollout engine `{str(name)[:80]}`.", suggest(str(name), ["vllm", "sglang"]))
+    if run.verl >= (0, 7) and run.get(mode := f"{ROLLOUT}.mode") == "sync":
+        yield error([mode], "verl 0.7 removed the synchronous rollout.", "Remove the setting.")
+
+
+@rule("train")
+def stack_lacks(run: Run) -> Iterator[Finding]:
+    """Only a warning: a site's own environment may have more than the stack."""
+    fix = "Choose a stack that has it; docs/stacks.md lists them."
+    if (name := run.get(key := f"{ROLLOUT}.name")) in ("vllm", "sglang") and not (
+        run.release_of(name) or name in run.stack.sources
+    ):
+        yield warning([key], f"The stack does not install {name}.", fix)
+    megatron_layout(run)
+    if not run.stack.megatron and "megatron" not in run.stack.sources:
+        yield warning([f"{ACTOR}.strategy"], "The stack has no Megatron; the rules of Megatron 0.16 were used.", fix)
+
+
+@rule("train")
+def validation_temperature(run: Run) -> Iterator[Finding]:
+    keys = [f"{ROLLOUT}.temperature", f"{ROLLOUT}.val_kwargs.do_sample"]
+    if run.get(keys[1]) and run.number(keys[0], 1) <= 0:
+        yield error(keys, "Validation samples, which needs a temperature above 0.")
+
+
+@rule("train")
+def lora_rank(run: Run) -> Iterator[Finding]:
+    if run.lora_rank > _MAX_LORA_RANK and run.get(f"{ROLLOUT}.name") == "vllm" and not run.get(f"{MODEL}.lora.merge"):
+        keys = [key for key in (f"{MODEL}.lora_rank", f"{MODEL}.lora.rank") if run.get(key)]
+        yield error(keys, f"vLLM takes adapters up to rank {_MAX_LORA_RANK}, not {run.lora_rank}.")
+
+
+@rule("train")
+def overlong_buffer(run: Run) -> Iterator[Finding]:
+    for section in ("reward.reward_kwargs", "reward_model.reward_kwargs"):
+        buffer, limit = f"{section}.overlong_buffer_cfg.len", f"{section}.max_resp_len"
+        manager = run.get("reward.reward_manager.name"), run.get("reward_model.reward_manager")
+        if "dapo" in manager and run.get(f"{section}.overlong_buffer_cfg.enable"):
+            if run.get(limit) is None:
+                yield error([limit], "DAPO's overlong penalty needs the longest response.", f"Add `+{limit}`.")
+            elif run.count(buffer) > run.count(limit):
+                yield error(
+                    [buffer, limit],
+                    f"The buffer of {run.get(buffer)} tokens exceeds the longest response, {run.get(limit)}.",
+                )
+
+
+@rule("train")
+def group_size(run: Run) -> Iterator[Finding]:
+    estimator = str(run.get("algorithm.adv_estimator"))
+    if estimator in _GROUP_ESTIMATORS and run.count(SAMPLES) < 2 and not run.get("distillation.enabled"):
+        cause = f"`{estimator}` compares the answers to one prompt, and with one answer there is nothing to compare."
+        yield warning([SAMPLES], cause, "Sample 2 or more.")
+
+
+@rule("train")
+def critic(run: Run) -> Iterator[Finding]:
+    if not run.has_critic or run.get("critic.use_dynamic_bsz"):
+        return
+    keys = ["critic.ppo_micro_batch_size_per_gpu", "critic.ppo_micro_batch_size"]
+    if all(run.get(key) is None for key in keys):
+        cause = "The run has a critic, since verl's default estimator is GAE, and the critic has no micro-batch size."
+        yield error(
+            [keys[0], "algorithm.adv_estimator"], cause, "Set it, or `algorithm.adv_estimator=grpo` for no critic."
+        )
+
+
+@rule("train")
+def resume_path(run: Run) -> Iterator[Finding]:
+    key = "trainer.resume_from_path"
+    if run.get("trainer.resume_mode") == "resume_path" and not re.search(r"global_step_\d", str(run.get(key))):
+        yield error([key], "verl reads the step from the path, which must end in `global_step_N`.")
+
+
+@rule("train")
+def no_checkpoints(run: Run) -> Iterator[Finding]:
+    if run.number(key := "trainer.save_freq", -1) <= 0:
+        yield warning(
+            [key], "No checkpoint is saved, so a failure loses the whole run.", "Set it to a number of steps."
+        )
