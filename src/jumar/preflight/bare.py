@@ -1,6 +1,7 @@
 """Check the arguments of a verl command, with no recipe."""
 
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import jumar
@@ -9,11 +10,11 @@ from jumar.config.stack import Stack
 from jumar.config.verl.arguments import parse_arguments
 from jumar.config.verl.compose import Override, compose
 from jumar.config.verl.release import load_release, release_file
+from jumar.config.verl.values import Unresolved
 from jumar.errors import fault, suggest
 from jumar.preflight.devices import Device
 from jumar.preflight.finding import Finding
-from jumar.preflight.judge import require_rules
-from jumar.preflight.run import NODES, PER_NODE
+from jumar.preflight.run import NODES, PER_NODE, Run
 from jumar.preflight.shape import read_config
 from jumar.preflight.verdict import Verdict
 
@@ -30,7 +31,6 @@ class Command:
     device: Device | None = None
     verl: str | None = None
     variables: dict[str, str] = field(default_factory=dict)
-    waived: list[str] = field(default_factory=list)
 
 
 def find_stack(name: str) -> Stack:
@@ -47,8 +47,7 @@ def find_stack(name: str) -> Stack:
     )
 
 
-def check_command(command: Command) -> Verdict:
-    require_rules(command.waived, "--waive")
+def examine_command(command: Command) -> Verdict:
     stack, verdict = find_stack(command.stack), Verdict()
     if not (name := command.verl or stack.verl):
         raise fault(
@@ -63,11 +62,14 @@ def check_command(command: Command) -> Verdict:
         cause = f"verl {release.name} has no config `{arguments.config_name}`."
         if arguments.config_path:
             cause += " A config file of your own is not read, so nothing was judged."
-        level, rule = ("warning", "not-judged") if arguments.config_path else ("error", "unknown-key")
-        fix = suggest(arguments.config_name, release.choices(""))
-        verdict.findings.append(Finding(("--config-name",), cause, fix, level, rule))  # type: ignore[arg-type]
-        return verdict.settled(command.waived)
-    given = {override.key: override.value for override in arguments.overrides}
+        finding = Finding(
+            ("--config-name",), cause, suggest(arguments.config_name, release.choices("")), rule="unknown-key"
+        )
+        verdict.findings.append(
+            replace(finding, fix="", level="warning", rule="not-judged") if arguments.config_path else finding
+        )
+        return verdict
+    given = verdict.given = {override.key: override.value for override in arguments.overrides}
     overrides = [Override(key, value) for key, value in stack.overrides.items() if key.lstrip("+~") not in given]
     overrides += arguments.overrides
     for key, option in {NODES: command.nodes, PER_NODE: command.devices_per_node}.items():
@@ -78,5 +80,29 @@ def check_command(command: Command) -> Verdict:
                 verdict.findings.append(Finding((key,), cause, level="warning", rule="site"))
     composed = compose(release, arguments.config_name, overrides)
     config = read_config(command.model) if command.model else None
-    verdict.add_training(composed, stack, config, command.device, command.variables, command.waived)
-    return verdict.settled(command.waived)
+    verdict.add_training(composed, stack, config, command.device, command.variables, ())
+    return verdict
+
+
+def check_command(command: Command) -> Verdict:
+    verdict = examine_command(command)
+    if verdict.runs and "data.train_files" in verdict.given:
+        with suppress(Unresolved):
+            verdict.findings += _data_findings(verdict.runs[0], command.model)
+    return verdict.settled(())
+
+
+def _data_findings(run: Run, model: Path | None) -> list[Finding]:
+    written = [run.get(key, []) for key in ("data.train_files", "data.val_files")]
+    train, held_out = (
+        [Path(str(name)).expanduser() for name in (each if isinstance(each, list) else [each])] for each in written
+    )
+    if absent := [path for path in train if not path.is_file()]:
+        cause = f"The data was not judged, since {absent[0]} is not a file on this machine."
+        return [Finding(("data.train_files",), cause, level="warning", rule="not-judged")]
+    from jumar.preflight.data import data_findings
+
+    keys = ["custom_reward_function.path", "reward.custom_reward_function.path", "reward.reward_manager.module.path"]
+    own_reward = any(map(run.get, [*keys, "reward_model.enable", "reward.reward_model.enable"]))
+    folder = model.parent if model and model.is_file() else model
+    return data_findings(run, train, [path for path in held_out if path.is_file()], folder, own_reward)

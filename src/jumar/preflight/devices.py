@@ -3,8 +3,6 @@
 import re
 from dataclasses import dataclass
 
-from jumar.errors import fault
-
 GIB = 1 << 30
 
 
@@ -34,8 +32,7 @@ def device_named(written: str) -> Device:
             return device
     if re.fullmatch(r"\d{1,5}(\.\d+)?", size := re.sub(r"-?GI?B?$", "", name)) and float(size):
         return Device(f"{size} GiB device", int(float(size) * GIB))
-    fix = f"Choose from: {', '.join(DEVICES)}, or give a size such as `80GB`."
-    raise fault("--device", f"There is no device `{written}`.", fix)
+    raise ValueError(f"There is no device `{written}`. Choose from {', '.join(DEVICES)}, or give a size such as 80GB.")
 
 
 def gib(size: float) -> str:

@@ -22,9 +22,15 @@ class Finding:
     """`serve` covers evaluation, which uses the same server."""
     line: str = ""
     """`file:line`, where a file sets one of the keys."""
+    shown: str = ""
+    """The key on that line."""
 
     def as_error(self) -> JumarError:
-        return fault("  ".join(filter(None, [self.line, *self.keys[:1], f"[{self.rule}]"])), self.cause, self.fix)
+        return fault(
+            "  ".join(filter(None, [self.line, self.shown or next(iter(self.keys), ""), f"[{self.rule}]"])),
+            self.cause,
+            self.fix,
+        )
 
     def as_json(self) -> dict[str, Any]:
         message = " ".join([*self.cause.splitlines(), *self.fix.splitlines()])
@@ -38,6 +44,12 @@ def error(keys: list[str], cause: str, fix: str = "") -> Finding:
 
 def warning(keys: list[str], cause: str, fix: str = "") -> Finding:
     return Finding(tuple(keys), cause, fix, "warning")
+
+
+def finding_of(fault: JumarError, rule: str) -> Finding:
+    where, _, rest = str(fault).partition("\n  ")
+    line, _, key = where.partition("  ")
+    return Finding((key,) * bool(key), rest.replace("\n  ", "\n"), rule=rule, line=line)
 
 
 def passes(findings: list[Finding]) -> bool:

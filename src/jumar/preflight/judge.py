@@ -11,7 +11,17 @@ from jumar.preflight.rules.registry import Rule
 from jumar.preflight.run import BadValue, Moot, Run, Unjudged
 from jumar.train.keys import KEY_RULES
 
-OTHER_RULES = ("syntax", "reserved-key", "not-judged", "model-shape", "site", "data-rows", "prompt-length", "reward")
+OTHER_RULES = (
+    "syntax",
+    "reserved-key",
+    "not-judged",
+    "model-shape",
+    "site",
+    "disk",
+    "data-rows",
+    "prompt-length",
+    "reward",
+)
 _SEARCHED_KEYS = 3
 _NEIGHBOURS = 64
 

@@ -25,7 +25,6 @@ _NAMES = {
     "shared": "n_shared_experts num_shared_experts moe_num_shared_experts",
     "shared_width": "shared_expert_intermediate_size",
     "dense_layers": "first_k_dense_replace num_dense_layers n_dense_layers moe_layer_start_index",
-    "prediction_layers": "num_nextn_predict_layers num_mtp_layers",
     "kv_rank": "kv_lora_rank attention_kv_lora_dim",
     "q_rank": "q_lora_rank attention_q_lora_dim",
     "plain": "qk_nope_head_dim attention_qk_dim",
@@ -76,7 +75,6 @@ class ModelShape:
     shared_width: int
     sparse: tuple[bool, ...]
     """For each layer, whether it has experts."""
-    prediction_layers: int
     latent: int
     """With multi-head latent attention, the numbers cached for a token and layer; otherwise 0."""
     attention: int
@@ -86,6 +84,9 @@ class ModelShape:
     router: int
     attention_width: int
     """The queries, keys, values and outputs of one token."""
+    sparse_attention: bool
+    windowed: bool
+    """Whether some layers attend to a sliding window, and so cache less."""
     fp8: bool
     exact: bool
     """Whether the family is one whose parameters are counted exactly."""
@@ -195,12 +196,13 @@ def shape_of(whole: dict[str, Any]) -> ModelShape:
         expert_width=expert_width,
         shared_width=size("shared_width") or size("shared") * expert_width,
         sparse=_sparse_layers(config, layers, size("dense_layers")) if experts else (False,) * layers,
-        prediction_layers=size("prediction_layers"),
         latent=latent,
         attention=attention,
         unsplit=unsplit,
         router=hidden * (experts + ("shared_gate" in traits)),
         attention_width=attention_width,
+        sparse_attention=bool(size("index_head")),
+        windowed=bool(config.get("sliding_window")) and config.get("use_sliding_window") is not False,
         fp8=_mapping(config, "quantization_config").get("quant_method") == "fp8",
         exact=family in _FAMILIES,
     )

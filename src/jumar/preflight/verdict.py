@@ -19,6 +19,8 @@ from jumar.train.keys import key_faults
 class Verdict:
     findings: list[Finding] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
+    given: dict[str, Any] = field(default_factory=dict)
+    """The overrides of a bare command."""
 
     def add_run(self, run: Run, waived: Collection[str]) -> None:
         self.runs.append(run)
@@ -59,7 +61,7 @@ class Verdict:
     def settled(self, waived: Collection[str]) -> "Verdict":
         """Errors first, each finding once, and none that is waived."""
         kept = [finding for finding in dict.fromkeys(self.findings) if finding.rule not in waived]
-        return Verdict(sorted(kept, key=lambda finding: finding.level), self.runs)
+        return Verdict(sorted(kept, key=lambda finding: finding.level), self.runs, self.given)
 
 
 def _mapping(composed: Composition, key: str) -> dict[str, Any]:

@@ -1,0 +1,50 @@
+"""All that `jumar check RECIPE` looks at: the recipe, its fit to the site, and its data where that exists."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from jumar.config.project import Project
+from jumar.config.setup import Setup, load_setup
+from jumar.data.plan import plan_data
+from jumar.errors import JumarError
+from jumar.preflight.devices import GIB, Device
+from jumar.preflight.finding import Finding, finding_of
+from jumar.preflight.model import model_folder
+from jumar.preflight.recipe import check_data, examine, site_device
+from jumar.preflight.verdict import Verdict
+from jumar.rewards.file import reward_settings
+from jumar.serve.plan import server_settings
+from jumar.store.manifest import read_manifest
+from jumar.workflow.readiness import site_faults
+
+
+def examine_recipe(root: Path, name: str, site: str, device: Device | None, host_memory: int | None) -> Verdict:
+    project = Project(root)
+    setup = load_setup(project, Path(name).stem if name.endswith((".yaml", ".yml")) else name, project.site(site))
+    recipe = setup.recipe.value
+    if (device := device or site_device(setup)) and host_memory:
+        device = replace(device, host_memory=host_memory * GIB)
+    verdict = examine(setup, device)
+    verdict.findings += _site_findings(setup)
+    parts = [reward_settings] * bool(recipe.train or recipe.evaluate) + [plan_data] * bool(recipe.data)  # type: ignore[list-item]
+    for part in parts + [server_settings] * bool(recipe.serve or recipe.evaluate):
+        try:
+            part(setup)
+        except JumarError as error:
+            verdict.findings.append(finding_of(error, "input"))
+    data = None
+    with suppress(JumarError):  # reported just above
+        data = plan_data(setup).folder(setup.results) if recipe.train else None
+    if data and read_manifest(data):
+        verdict.findings += check_data(setup, data, model_folder(setup))
+    return verdict.settled(recipe.waive)
+
+
+def _site_findings(setup: Setup) -> list[Finding]:
+    """A laptop's site, or one that is not filled in yet, says nothing against the recipe."""
+    recipe, site = setup.recipe.value, setup.site.value
+    stages = {"train"} | ({"serve"} if recipe.serve or recipe.evaluate else set())
+    is_real = setup.stack.value.accelerator in ("cpu", site.accelerator) and (site.kind != "ssh" or bool(site.hosts))
+    findings = [finding_of(error, "site") for error in site_faults(setup, stages)]
+    return findings if is_real else [replace(finding, level="warning") for finding in findings]
