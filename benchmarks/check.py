@@ -42,7 +42,8 @@ with initialize_config_dir(main.__file__.removesuffix("main_ppo.py") + "config",
 """
 SHRINK = """
 import sys, transformers as t
-config = t.AutoConfig.from_pretrained(sys.argv[1], num_hidden_layers=1, hidden_size=36, head_dim=4, intermediate_size=32)
+sizes = dict(num_hidden_layers=1, hidden_size=36, head_dim=4, intermediate_size=32)
+config = t.AutoConfig.from_pretrained(sys.argv[1], **sizes)
 t.AutoModelForCausalLM.from_config(config).save_pretrained(sys.argv[2])
 t.AutoTokenizer.from_pretrained(sys.argv[1]).save_pretrained(sys.argv[2])
 """
@@ -120,7 +121,9 @@ def worker_peak(process: subprocess.Popen) -> int:
         with contextlib.suppress(psutil.Error, OSError, TypeError):
             for child in psutil.Process(process.pid).children(recursive=True):
                 if "WorkerDict" in " ".join(child.cmdline()):
-                    peak = max(peak, int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text())[1]))
+                    peak = max(
+                        peak, int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text())[1])
+                    )
         time.sleep(0.3)
     return peak << 10
 
@@ -131,7 +134,9 @@ def real_run(name: str, python: Path, model: Path, work: Path) -> None:
         for part in ("config", "envs", "patches", "profiles", "workflow"):
             shutil.copytree(ROOT / part, work / part)
         shutil.copy(ROOT / "Snakefile", work)
-        (work / "config/sites/local.yaml").write_text(json.dumps({"environment": {"kind": "existing", "python": str(python)}}))
+        (work / "config/sites/local.yaml").write_text(
+            json.dumps({"environment": {"kind": "existing", "python": str(python)}})
+        )
         subprocess.run([python, "-c", SHRINK, model, work / "tiny"], check=True, capture_output=True)
     size, devices, overrides = CASES[name]
     recipe = {"extend": "smoke", "model": {"hub": None, "path": str(work / "tiny" if size == "tiny" else model)}}
@@ -148,15 +153,23 @@ def real_run(name: str, python: Path, model: Path, work: Path) -> None:
         process = subprocess.Popen([PROGRAMS / "snakemake", "train_case"], cwd=work, stdout=output, stderr=output)
         measured = worker_peak(process)
     raised = re.findall(r"\b(?:Assertion|ZeroDivision|Value|Runtime)Error\b.*", log.read_text())
-    print(f"{name}: the check says {errors or 'pass'}; the run {f'failed: {raised[-1:]}' if process.returncode else 'ended well'}")
+    print(
+        f"{name}: the check says {errors or 'pass'}; "
+        f"the run {f'failed: {raised[-1:]}' if process.returncode else 'ended well'}"
+    )
     if not process.returncode:
         # The rollout is a process of its own. The tiny model's run gives the size of the interpreter and its libraries.
-        estimate = max(phase.total - phase.parts.get("engine weights", 0) for phase in training_memory(verdict.runs[0]).phases)
+        estimate = max(
+            phase.total - phase.parts.get("engine weights", 0) for phase in training_memory(verdict.runs[0]).phases
+        )
         if size == "tiny":
             (work / "baseline").write_text(str(measured - estimate))
         elif (work / "baseline").exists():
             measured -= float((work / "baseline").read_text())
-            print(f"  estimated {estimate / GIB:.2f} GiB, measured {measured / GIB:.2f} GiB: {estimate / measured - 1:+.0%}")
+            print(
+                f"  estimated {estimate / GIB:.2f} GiB, measured {measured / GIB:.2f} GiB: "
+                f"{estimate / measured - 1:+.0%}"
+            )
 
 
 def published(work: Path) -> None:
@@ -166,7 +179,10 @@ def published(work: Path) -> None:
     # verl reports torch's own peak, which leaves out the driver's share.
     device = max(phase.total - phase.parts["driver"] for phase in memory.phases if phase.name == "update")
     for name, estimate in {"device": device, "host": sum(memory.host.values())}.items():
-        print(f"DeepSeek-V3 on 96 H20, {name}: estimated {estimate / GIB:,.0f}, published {PUBLISHED[name]:,} GiB: {estimate / GIB / PUBLISHED[name] - 1:+.0%}")
+        print(
+            f"DeepSeek-V3 on 96 H20, {name}: estimated {estimate / GIB:,.0f}, "
+            f"published {PUBLISHED[name]:,} GiB: {estimate / GIB / PUBLISHED[name] - 1:+.0%}"
+        )
 
 
 def main() -> None:

@@ -17,16 +17,16 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from hydra import compose, initialize_config_dir
-from hydra.errors import HydraException
-from omegaconf import DictConfig, ListConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf import OmegaConf
 
-from jumar.config.verl.release import OWN, SHIPPED
+from jumar.config.verl.compose import DEFAULT_CONFIG, Override, compose
+from jumar.config.verl.release import OWN, SHIPPED, Release
+from jumar.config.verl.values import Unresolved, Values
 
 _HEADER = "# Written by scripts/verl_keys.py from verl's source (Apache-2.0, Bytedance Ltd. and contributors)."
-_TYPES = {bool: "boolean", int: "number", float: "number", str: "text", ListConfig: "list", DictConfig: "mapping"}
+_TYPES = {bool: "boolean", int: "number", float: "number", str: "text", list: "list", dict: "mapping"}
 
 
 def fetch(version: str, folder: Path) -> Path:
@@ -39,24 +39,19 @@ def fetch(version: str, folder: Path) -> Path:
 
 
 def describe(release: Path) -> str:
-    tree = release.resolve() / "verl/trainer/config"
-    groups = {folder.name: sorted(file.stem for file in folder.glob("*.yaml")) for folder in tree.iterdir()}
-    groups = {name: choices for name, choices in groups.items() if choices}
+    files = dict(_files(release / "verl/trainer/config"))
+    targets = set(re.findall(r'"_target_":"[\w.]*?(\w+)"', "".join(files.values())))
+    lines = [f"file:{name} {body}" for name, body in files.items()]
+    lines += [f"class:{name} {','.join(fields)}" for name, fields in _classes(release, targets)]
     seen: dict[str, set[str]] = defaultdict(set)
-    with initialize_config_dir(str(tree), version_base=None):
-        for config in _compositions(tree, groups):
-            for key, kind in _settings(config):
-                seen[key].add(kind)
-    takes_text = set(_fields_that_also_take_text(release))
-    lines = [_HEADER]
+    for values in _compositions(Release("", lines)):
+        for key, kind in _settings(values, values.tree):
+            seen[key].add(kind)
+    takes_text, types = set(_fields_that_also_take_text(release)), []
     for key, kinds in sorted(seen.items()):
         known = kinds - {"any"}
-        lines.append(f"{key} {known.pop() if len(known) == 1 and key.split('.')[-1] not in takes_text else 'any'}")
-    files = dict(_files(tree))
-    lines += [f"file:{name} {body}" for name, body in files.items()]
-    targets = set(re.findall(r'"_target_":"[\w.]*?(\w+)"', "".join(files.values())))
-    lines += [f"class:{name} {','.join(fields)}" for name, fields in _classes(release, targets)]
-    return "\n".join(lines) + "\n"
+        types.append(f"{key} {known.pop() if len(known) == 1 and key.split('.')[-1] not in takes_text else 'any'}")
+    return "\n".join([_HEADER, *types, *lines, ""])
 
 
 def _files(tree: Path) -> Iterator[tuple[str, str]]:
@@ -83,36 +78,24 @@ def _classes(release: Path, names: set[str]) -> Iterator[tuple[str, list[str]]]:
     return ((name, sorted(fields(name))) for name in sorted(names & classes.keys()))
 
 
-def _compositions(tree: Path, groups: dict[str, list[str]]) -> Iterator[DictConfig]:
-    """Every trainer file that `main_ppo` can start from, and every choice for each group that they use."""
-    placed: set[tuple[str, str]] = set()
-    for file in sorted(tree.glob("ppo*trainer.yaml")):
-        config = compose(file.stem, return_hydra_config=True)
-        for default in config.hydra.runtime.choices:
-            group, _, package = default.removeprefix("../").partition("@")
-            if group in groups and (group, package) not in placed:
-                placed.add((group, package))
-                for choice in groups[group]:
-                    # A group with no place of its own, such as `model_engine`, steers the others.
-                    name, override = (None, f"+{group}@{package}") if package else (file.stem, group)
-                    try:
-                        yield compose(name, [f"{override}={choice}"])
-                    except HydraException:
-                        continue  # verl cannot start with this choice either
-        yield compose(file.stem)
+def _compositions(release: Release) -> Iterator[Values]:
+    """Every trainer file that `main_ppo` can start from, and every engine."""
+    for name in release.choices(""):
+        if re.fullmatch(r"ppo\w*trainer", name):
+            yield compose(release, name, []).values
+    for engine in release.choices("model_engine"):
+        yield compose(release, DEFAULT_CONFIG, [Override("model_engine", engine)]).values
 
 
-def _settings(config: DictConfig, prefix: str = "") -> Iterator[tuple[str, str]]:
-    for name in config:
+def _settings(values: Values, section: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name in section:
         try:
-            value = config[name]
-        except OmegaConfBaseException:  # required, or copied from a part that is not composed here
+            value = values.get(prefix + name)
+        except Unresolved:
             value = None
-        # `${oc.select:key,{}}` gives a plain dictionary when it falls back.
-        value = OmegaConf.create(value) if isinstance(value, dict | list) else value
-        yield f"{prefix}{name!s}", _TYPES.get(type(value), "any")
-        if isinstance(value, DictConfig):
-            yield from _settings(value, f"{prefix}{name!s}.")
+        yield prefix + name, _TYPES.get(type(value), "any")
+        if isinstance(value, dict):
+            yield from _settings(values, value, f"{prefix}{name}.")
 
 
 def _fields_that_also_take_text(release: Path) -> Iterator[str]:

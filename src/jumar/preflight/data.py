@@ -74,7 +74,10 @@ def _split_findings(run: Run, key: str, files: list[Path], model: Path | None, o
     if key == TRAIN_FILES:
         most = int(run.number("data.train_max_samples", -1))
         if (rows := min(rows, most) if most > 0 else rows) < (batch := run.count(PROMPTS)):
-            cause = f"A batch takes {batch:,} prompts, and {rows:,} training rows are {'left' if rows < total else 'there'}."
+            cause = (
+                f"A batch takes {batch:,} prompts, "
+                f"and {rows:,} training rows are {'left' if rows < total else 'there'}."
+            )
             yield replace(
                 error([PROMPTS, key], cause, f"Use {rows} or less, or more data." if rows else ""), rule="data-rows"
             )
@@ -85,7 +88,7 @@ def _overlong(run: Run, which: str, longest: int, left: int) -> Finding:
     keys, fix = [MAX_PROMPT, FILTER], f"Set it to {longest}, or `{FILTER}=True`."
     if run.get(FILTER):
         return (warning if left else error)(keys, f"{cause} verl leaves them out.", f"{longest} would keep all.")
-    if run.verl >= (0, 9) or (run.verl < (0, 7) and run.get("data.truncation") != "error"):
+    if run.verl >= (0, 8) or (run.verl < (0, 7) and run.get("data.truncation") != "error"):
         return warning(keys, f"{cause} verl cuts them short.", fix)
     return error(keys, f"{cause} verl stops at the first of them, which may be hours into the run.", fix)
 

@@ -73,7 +73,10 @@ def as_text(verdict: Verdict) -> Iterator[str]:
 
 def _table(memory: dict[str, Any]) -> Iterator[str]:
     size, what = memory["device_bytes"], "Training" if memory["stage"] == "train" else "Serving"
-    yield f"{what} {memory['parameters'] / 1e9:,.2f}B parameters: estimated GiB on each device, of {size / GIB:.0f} ({memory['device']})"
+    yield (
+        f"{what} {memory['parameters'] / 1e9:,.2f}B parameters: estimated GiB on each device, "
+        f"of {size / GIB:.0f} ({memory['device']})"
+    )
     width = max(len(phase["name"]) for phase in memory["phases"])
     yield "  ".join([" " * width, *_COLUMNS, "  total"])
     for phase in memory["phases"]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from jumar.preflight.run import PER_NODE, ROLLOUT, BadValue, Run
+from jumar.preflight.run import PER_NODE, ROLLOUT, BadValue, Run, once
 
 # Each setting's name in verl, and as an option of `vllm serve`.
 _NAMES = {
@@ -43,6 +43,10 @@ class Engine:
     def key(self, name: str) -> str:
         return _key(self.run, self.name, name)
 
+    @property
+    def tensor_keys(self) -> list[str]:
+        return [self.key("tensor"), *[SERVE_REPLICAS] * (self.run.stage == "serve")]
+
     def get(self, name: str, default: Any = None) -> Any:
         return self.run.get(self.key(name), default)
 
@@ -78,7 +82,7 @@ class Engine:
 def _key(run: Run, engine: str, name: str) -> str:
     own, option = _NAMES[name]
     if run.stage == "serve":
-        return {"tensor": SERVE_REPLICAS, "data": SERVE_NODES}.get(name, f"serve.arguments.{option}")
+        return {"tensor": SERVE_DEVICES, "data": SERVE_NODES}.get(name, f"serve.arguments.{option}")
     if name == "data" and run.get(_PATCHED_DATA):
         return _PATCHED_DATA
     direct = f"{ROLLOUT}.engine_kwargs.{engine}.{option.replace('-', '_')}"
@@ -89,11 +93,9 @@ def _key(run: Run, engine: str, name: str) -> str:
     )
 
 
+@once
 def engine_of(run: Run) -> Engine:
-    if Engine not in run.derived:
-        run.derived[Engine] = _server(run) if run.stage == "serve" else _rollout(run)
-    engine: Engine = run.derived[Engine]
-    return engine
+    return _server(run) if run.stage == "serve" else _rollout(run)
 
 
 def _server(run: Run) -> Engine:

@@ -6,7 +6,7 @@ from itertools import accumulate
 from jumar.preflight.engine import Engine
 from jumar.preflight.layout import Layout, Uneven, layout_of, stage_layers
 from jumar.preflight.passes import Pass
-from jumar.preflight.run import ACTOR, MODEL, ROLLOUT, Moot, Run
+from jumar.preflight.run import ACTOR, MODEL, ROLLOUT, Moot, Run, once
 
 _BYTES = {"fp32": 4, "float32": 4, "float": 4, "fp8": 1, "fp8_e4m3": 1, "fp8_e5m2": 1, "int8": 1}
 _ROUTING_IMBALANCE = 1.5  # the fullest expert rank's tokens over the mean
@@ -43,6 +43,7 @@ def bytes_of(dtype: object) -> int:
     return _BYTES.get(str(dtype).removeprefix("torch."), 2)
 
 
+@once
 def stages_of(run: Run) -> list[Stage]:
     try:
         counts = stage_layers(run)
@@ -142,8 +143,9 @@ def activations(each: Pass, stage: Stage) -> dict[str, float]:
     saved = whole + recomputed * tokens * shape.hidden * _compute_bytes(run, layout) / layout.tensor
     if not layout.megatron and run.get(f"{MODEL}.enable_activation_offload"):
         saved /= max(layers, 1)
+    virtual = layout.virtual or 1
     # A stage keeps one micro-batch for each stage that follows it, until the first gradients come back.
-    waiting = min(layout.pipeline - stage.first, share) * (1 + (1 / layout.virtual if (layout.virtual or 1) > 1 else 0))
+    waiting = min(layout.pipeline - stage.first, share) * (1 + (virtual > 1) / virtual)
     backward = working * (_BACKWARD - (not recomputed))
     # The logits are gone before the first layer is recomputed, so only the larger of the two counts.
     return {"activations": saved * waiting + backward * (backward > logits), "logits": logits * (logits >= backward)}

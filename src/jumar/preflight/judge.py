@@ -38,7 +38,7 @@ def require_rules(names: list[str], where: str) -> None:
             )
 
 
-def judge(run: Run, waived: Collection[str] = ()) -> list[Finding]:
+def judge(run: Run, waived: Collection[str] = (), search: bool = True) -> list[Finding]:
     findings: list[Finding] = []
     unjudged: dict[str, list[str]] = {}
     rules = [rule for rule in RULES if run.stage in rule.stages and rule.name not in waived]
@@ -46,7 +46,7 @@ def judge(run: Run, waived: Collection[str] = ()) -> list[Finding]:
         findings += _apply(rule, run, unjudged)
     arithmetic = {rule.name: rule for rule in rules if rule.arithmetic}
     for index, finding in enumerate(findings):
-        if finding.rule in arithmetic and (nearest := _nearest_passing(run, finding, arithmetic)):
+        if search and finding.rule in arithmetic and (nearest := _nearest_passing(run, finding, arithmetic)):
             findings[index] = replace(finding, fix=f"{finding.fix}\n{nearest}".strip())
     for why, names in unjudged.items():
         cause = f"Not judged, since {why}: {', '.join(names)}."

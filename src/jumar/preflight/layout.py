@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from jumar.preflight.run import ACTOR, REF, BadValue, Moot, Run, Unjudged
+from jumar.preflight.run import ACTOR, REF, BadValue, Moot, Run, Unjudged, once
 
 SIZES = {
     "tensor": "tensor_model_parallel_size",
@@ -73,14 +73,8 @@ class Layout:
         return run.get(f"{self.section}.mcore_kwargs.{SPLITS.get(name, name)}", run.get(self.key(name), default))
 
 
+@once
 def layout_of(run: Run, role: str = ACTOR) -> Layout:
-    if role not in run.derived:
-        run.derived[role] = _read(run, role)
-    layout: Layout = run.derived[role]
-    return layout
-
-
-def _read(run: Run, role: str) -> Layout:
     strategy = str(run.get(f"{ACTOR}.strategy"))
     if strategy.startswith("fsdp") and f"{ACTOR}.fsdp_config" in run.values:
         # The actor's own key wins, and the older workers read no other, not even for the reference.

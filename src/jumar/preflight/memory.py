@@ -1,6 +1,7 @@
 """The memory plan: what each pipeline stage holds in each phase of a step, and what hosts and disk take."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from jumar.preflight.devices import Device
 from jumar.preflight.engine import Engine, engine_of
@@ -15,8 +16,8 @@ from jumar.preflight.footprint import (
     state_of,
 )
 from jumar.preflight.layout import layout_of
-from jumar.preflight.passes import Pass, passes_of
-from jumar.preflight.run import ACTOR, PER_NODE, REF, ROLLOUT, Moot, Run
+from jumar.preflight.passes import passes_of
+from jumar.preflight.run import ACTOR, PER_NODE, REF, ROLLOUT, Moot, Run, once
 
 BUCKET = f"{ROLLOUT}.checkpoint_engine.update_weights_bucket_megabytes"
 # How much of each part is certain. Some optimizers, and MindSpeed's `reuse_fp32_param`, need only two thirds.
@@ -32,7 +33,7 @@ class Phase:
     """What it takes at the very least."""
     stage: Stage | None = None
 
-    @property
+    @cached_property
     def total(self) -> float:
         return sum(self.parts.values())
 
@@ -98,16 +99,14 @@ def serving_memory(run: Run) -> Phase:
     return _phase(run, "serving", engine_parts(engine_of(run)))
 
 
+@once
 def training_memory(run: Run) -> Training:
-    if Training not in run.derived:
-        device_of(run)
-        states = {stage: state_of(run, stage) for stage in stages_of(run)}
-        engine = engine_parts(engine_of(run))
-        phases = [phase for stage, state in states.items() for phase in _phases(run, stage, state, engine)]
-        host = max((_host(run, state, engine) for state in states.values()), key=lambda parts: sum(parts.values()))
-        run.derived[Training] = Training(phases, host, _checkpoint(run))
-    training: Training = run.derived[Training]
-    return training
+    device_of(run)
+    states = {stage: state_of(run, stage) for stage in stages_of(run)}
+    engine = engine_parts(engine_of(run))
+    phases = [phase for stage, state in states.items() for phase in _phases(run, stage, state, engine)]
+    host = max((_host(run, state, engine) for state in states.values()), key=lambda parts: sum(parts.values()))
+    return Training(phases, host, _checkpoint(run))
 
 
 def _offloaded(run: Run, state: State) -> tuple[dict[str, float], dict[str, float]]:
@@ -137,7 +136,7 @@ def _phases(run: Run, stage: Stage, state: State, engine: dict[str, float]) -> l
         computing | (reference if each.role == REF else {}) | activations(each, stage) for each in passes_of(run)[1:]
     ]
     update = (
-        computing | {"gradients": state.gradients, "optimizer": state.optimizer} | activations(Pass(run, ACTOR), stage)
+        computing | {"gradients": state.gradients, "optimizer": state.optimizer} | activations(passes_of(run)[0], stage)
     )
     largest = shape.embedding * (2 if layout.megatron else 4)  # tensors are assembled and sent one at a time
     buffers = largest + (run.number(BUCKET, 0) * (1 << 20) if "KV cache" in engine else 0)

@@ -1,10 +1,11 @@
 """The passes of a training step over its batch, and how each is cut into micro-batches."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from jumar.preflight.engine import engine_of
 from jumar.preflight.layout import Layout, layout_of
-from jumar.preflight.run import ACTOR, MINI, PROMPTS, REF, ROLLOUT, SAMPLES, Run
+from jumar.preflight.run import ACTOR, MINI, PROMPTS, REF, ROLLOUT, SAMPLES, Run, once
 
 
 @dataclass(frozen=True)
@@ -29,28 +30,29 @@ class Pass:
     def dynamic_key(self) -> str:
         return f"{self.role}.{'' if self.is_update else 'log_prob_'}use_dynamic_bsz"
 
-    @property
+    @cached_property
     def dynamic(self) -> bool:
         return bool(self.run.get(self.dynamic_key))
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
         return layout_of(self.run, REF if self.role == REF else ACTOR)
 
-    @property
+    @cached_property
     def sequences(self) -> int:
         """How many it takes at once, over all data-parallel ranks."""
         prompts, mini = self.run.count(PROMPTS), self.run.count(MINI)
         padded = -(-prompts // mini) * mini if self.run.pads_batches else prompts
         return (mini if self.is_update else padded) * self.run.count(SAMPLES)
 
-    @property
+    @cached_property
     def longest(self) -> int:
         """The older workers measure a sequence with its padding."""
         run = self.run
         return run.sequence if run.legacy_workers else min(run.sequence, engine_of(run).length or run.sequence)
 
 
+@once
 def passes_of(run: Run) -> list[Pass]:
     roles = [ACTOR]
     roles += [ROLLOUT] * (not run.get("algorithm.rollout_correction.bypass_mode"))

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from jumar.errors import JumarError, fault, raise_all
@@ -119,6 +120,10 @@ def _divisors(number: int, most: int | None = None) -> list[int]:
     return [size for size in range(1, min(number, most or number) + 1) if number % size == 0]
 
 
+def _excess(run: Run, phase: str) -> float:
+    return max(each.total for each in training_memory(run).phases if each.name == phase) - device_of(run).memory
+
+
 class _Search:
     """Layouts for one training engine. What the user's overrides set stays as it is."""
 
@@ -130,7 +135,9 @@ class _Search:
         raise_all(each.as_error() for each in verdict.findings if each.rule in unreadable)
         if not verdict.runs:
             raise JumarError("\n".join(str(each.as_error()) for each in verdict.findings))
-        self.given, self._listed = verdict.given, verdict.runs[0].values
+        self._words = command.words
+        self.given, listed = verdict.given, verdict.runs[0].values
+        self._word = lru_cache(None, typed=True)(lambda key, value: override("+" * (key not in listed) + key, value))
         if engine == "megatron" and verdict.runs[0].verl >= (0, 8):
             self.selector = ["model_engine=megatron"]
         self.selector *= not any(
@@ -216,8 +223,10 @@ class _Search:
         run, batch = self.on(nodes)
         if not (rollouts := self.rollouts(run)):
             return
-        lightest = min(rollouts, key=lambda rollout: rollout.weights)
-        run = run.changed(lightest.settings)
+        on_host = self._free(
+            _HOST_OPTIMIZER if self.engine == "megatron" else {f"{ACTOR}.fsdp_config.offload_policy": True}
+        )
+        run = run.changed(rollouts[0].settings)
         for settings in self._megatron_layouts(run) if self.engine == "megatron" else self._fsdp_layouts(run):
             if not self._agrees(settings):
                 continue
@@ -226,18 +235,17 @@ class _Search:
                 settings |= self._free({f"{ACTOR}.ppo_max_token_len_per_gpu": -(-run.sequence // context)})
             if not faultless(trial := run.changed(settings), _LAYOUT_RULES):
                 continue
-            if not faultless(trial, _MEMORY_RULES):
-                settings |= self._free(
-                    _HOST_OPTIMIZER if self.engine == "megatron" else {f"{ACTOR}.fsdp_config.offload_policy": True}
-                )
-                if not faultless(trial := run.changed(settings), _MEMORY_RULES):
-                    continue
-            sync = max(phase.total for phase in training_memory(trial).phases if phase.name == "weight sync")
-            room = device_of(run).memory - sync + lightest.weights
-            for rollout in (each for each in rollouts if each.weights <= room):
-                if rollout is lightest or faultless(whole := trial.changed(rollout.settings), _MEMORY_RULES):
-                    yield self._choice(trial if rollout is lightest else whole, batch | settings, rollout)
-                    break
+            if _excess(trial, "update") > 0:
+                settings |= on_host
+                trial = run.changed(settings)
+            # The weight sync holds both models at once, so the fastest rollout may be too heavy for this layout.
+            room = rollouts[0].weights - _excess(trial, "weight sync")
+            if _excess(trial, "update") <= 0 and (
+                rollout := next((each for each in rollouts if each.weights <= room), None)
+            ):
+                trial = trial if rollout is rollouts[0] else trial.changed(rollout.settings)
+                if faultless(trial, _MEMORY_RULES):
+                    yield self._choice(trial, batch | settings, rollout)
 
     def _fsdp_layouts(self, run: Run) -> Iterator[dict[str, Any]]:
         for size in _divisors(run.devices, _MAX_CONTEXT):
@@ -245,13 +253,15 @@ class _Search:
 
     def _megatron_layouts(self, run: Run) -> Iterator[dict[str, Any]]:
         shape, devices = self.shape, run.devices
+        # Stock Megatron has no context parallelism for sparse attention.
+        most_context = self.given.get(f"{_MEGATRON}.{SIZES['context']}", 1 if shape.sparse_attention else _MAX_CONTEXT)
         for pipeline in _divisors(devices, shape.layers):
             ends = even_ends(shape.layers, pipeline) or {}
             if any(f"{_OPTIONS}.{key}" in self.given for key in SPLITS.values()):
                 ends = {}
             each = devices // pipeline
             tensors = _divisors(math.gcd(each, shape.heads), run.count(PER_NODE))
-            for tensor, context in itertools.product(tensors, _divisors(each, _MAX_CONTEXT)):
+            for tensor, context in itertools.product(tensors, _divisors(each, most_context)):
                 if each % (tensor * context):
                     continue
                 for expert_tensor in sorted({1, tensor}) if shape.experts else [tensor]:
@@ -266,6 +276,8 @@ class _Search:
                         settings = {
                             f"{section}.{SIZES[name]}": size for section in sections for name, size in sizes.items()
                         }
+                        if context > 1 and run.stack.accelerator == "npu":  # MindSpeed chooses its patches by this
+                            settings[f"{_OPTIONS}.{SIZES['context']}"] = context
                         yield settings | {f"{_OPTIONS}.{SPLITS[end]}": count for end, count in ends.items()}
 
     def _choice(self, run: Run, settings: dict[str, Any], rollout: Rollout) -> Choice:
@@ -278,7 +290,7 @@ class _Search:
             run.get(f"{_OPTIMIZER}.optimizer_cpu_offload") or run.get(f"{layout.section}.offload_policy")
         )
         changed = self._free(self.fixed | settings | rollout.settings)
-        words = [override("+" * (key not in self._listed) + key, value) for key, value in changed.items()]
+        words = [self._word(key, value) for key, value in changed.items()]
         return Choice(
             self.engine,
             sizes,
@@ -286,5 +298,5 @@ class _Search:
             memory.peak.total,
             sum(memory.host.values()),
             update_seconds(run),
-            self.selector + words,
+            self.selector + words + self._words,
         )

@@ -27,7 +27,7 @@ def examine_recipe(root: Path, name: str, site: str, device: Device | None, host
         device = replace(device, host_memory=host_memory * GIB)
     verdict = examine(setup, device)
     verdict.findings += _site_findings(setup)
-    parts = [reward_settings] * bool(recipe.train or recipe.evaluate) + [plan_data] * bool(recipe.data)  # type: ignore[list-item]
+    parts = [reward_settings] * bool(recipe.train or recipe.evaluate) + [plan_data] * bool(recipe.data)
     for part in parts + [server_settings] * bool(recipe.serve or recipe.evaluate):
         try:
             part(setup)

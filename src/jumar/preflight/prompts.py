@@ -1,6 +1,7 @@
 """Count a prompt's tokens as transformers would, with the model's chat template and tokenizer and without torch."""
 
 import json
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NoReturn
@@ -27,18 +28,19 @@ def prompt_lengths(
     texts = _render(prompts, model, options, template)
     # A token has at least one byte, so most prompts need no tokenizer. The margin is for a space put in front.
     doubtful = list({text: None for text in texts if len(text.encode()) + 16 > limit})
-    try:
-        tokenizer = Tokenizer.from_file(str(model / "tokenizer.json")) if doubtful else None
-    except Exception as problem:  # the library raises nothing more exact
-        raise NoTokenizer(f"tokenizer.json cannot be read ({problem})") from None
-    counts: dict[str, int] = {}
-    if tokenizer:
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
-        for start in range(0, len(doubtful), _BATCH):
-            batch = doubtful[start : start + _BATCH]
-            counts |= zip(batch, map(len, tokenizer.encode_batch_fast(batch, add_special_tokens=False)), strict=True)
+    counts = dict(zip(doubtful, _count(doubtful, model / "tokenizer.json"), strict=True)) if doubtful else {}
     return [counts.get(text, 0) for text in texts]
+
+
+def _count(texts: list[str], file: Path) -> Iterator[int]:
+    try:
+        tokenizer = Tokenizer.from_file(file)
+        tokenizer.truncation = tokenizer.padding = None
+        compiled = tokenizer.compile()
+    except ValueError as problem:
+        raise NoTokenizer(f"tokenizer.json cannot be read ({problem})") from None
+    for start in range(0, len(texts), _BATCH):
+        yield from map(len, compiled.encode_batch(texts[start : start + _BATCH], add_special_tokens=False))
 
 
 def _render(prompts: list[Any], model: Path, options: dict[str, Any], template: str | None) -> list[str]:

@@ -27,7 +27,7 @@ from jumar.train.settings import (
     written_overrides,
 )
 
-_RECIPE_KEYS = {NODES: ("train", "nodes"), PER_NODE: ("train", "devices_per_node")}
+_RECIPE_KEYS: dict[str, tuple[str, ...]] = {NODES: ("train", "nodes"), PER_NODE: ("train", "devices_per_node")}
 
 
 def check_recipe(setup: Setup) -> list[Finding]:
@@ -71,7 +71,7 @@ def examine(setup: Setup, device: Device | None = None) -> Verdict:
         verdict.findings += [Finding((key,), *why, rule="reserved-key") for key, why in reserved.items()]
     if stack.server and (recipe.serve or recipe.evaluate):
         serve = serving(setup)
-        arguments = {name.lstrip("-").replace("_", "-"): value for name, value in serve.arguments.items()}
+        arguments = {_option(name): value for name, value in serve.arguments.items()}
         arguments |= {
             name.removeprefix("no-"): not value for name, value in arguments.items() if name.startswith("no-")
         }
@@ -108,25 +108,38 @@ def _disk(setup: Setup, run: Run) -> Iterator[Finding]:
         count = 1 + (kept if type(kept) is int else 1)
         folder = next(path for path in (setup.results, *setup.results.parents) if path.exists())
         if count * size > (free := shutil.disk_usage(folder).free):
-            cause = f"{count} checkpoints of {gib(size)} exist at once while one is written, and {folder} has {gib(free)} free."
+            cause = (
+                f"{count} checkpoints of {gib(size)} exist at once while one is written, "
+                f"and {folder} has {gib(free)} free."
+            )
             yield Finding(
                 (KEEP,), cause, "Keep fewer, or set the site's `results` to a larger disk.", "warning", "disk"
             )
 
 
 def _located(setup: Setup, finding: Finding) -> Finding:
-    """Lead with the first key that a file sets, since that is the line to edit."""
-    for key in finding.keys if not finding.line else ():
-        if line := _line(setup, finding, key):
-            return replace(finding, line=line, shown=".".join(_RECIPE_KEYS.get(key, [key])))
-    return replace(finding, line=finding.line or setup.recipe.document.line(finding.stage))
+    """Lead with the line to edit: a key that the recipe itself sets, or else one that it inherits."""
+    if finding.line:
+        return finding
+    own = setup.recipe.document.line().rpartition(":")[0]
+    places = [(line, key) for key in finding.keys if (line := _line(setup, finding, key))]
+    if not places:
+        return replace(finding, line=setup.recipe.document.line(finding.stage))
+    line, key = min(places, key=lambda place: not place[0].startswith(f"{own}:"))
+    return replace(finding, line=line, shown=".".join(_RECIPE_KEYS.get(key, [key])))
 
 
 def _line(setup: Setup, finding: Finding, key: str) -> str | None:
-    documents = setup.recipe.document, setup.site.document, setup.stack.document
-    path = _RECIPE_KEYS.get(key, tuple(key.split(".")))
-    spellings = [path, (*path[:-1], path[-1].replace("-", "_")), (finding.stage, "variables", key)]
-    places = [(documents[0], keys) for keys in spellings if keys[0] in ("train", "serve")]
-    places += [(document, ("variables", key)) for document in documents[1:]]
-    lines = (document.lines[keys] for document, keys in places if keys in document.lines)
+    recipe = setup.recipe.document
+    options = {f"serve.arguments.{_option(name)}": ("serve", "arguments", name) for name in serving(setup).arguments}
+    places = [
+        (recipe, (_RECIPE_KEYS | options).get(key, tuple(key.split(".")))),
+        (recipe, (finding.stage, "variables", key)),
+    ]
+    places += [(loaded.document, ("variables", key)) for loaded in (setup.site, setup.stack)]
+    lines = (document.lines[keys] for document, keys in places if keys in document.lines and keys[0] != "data")
     return next(lines, None) or (line_of(setup, key) if setup.recipe.value.train else None)
+
+
+def _option(written: str) -> str:
+    return written.lstrip("-").replace("_", "-")

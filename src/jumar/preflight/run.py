@@ -1,9 +1,10 @@
 """Everything that the rules judge: settings, model, stack and device."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
 
 from jumar.config.stack import Stack
 from jumar.config.verl.release import version_of
@@ -113,3 +114,18 @@ class Run:
     @property
     def sequence(self) -> int:
         return self.count(f"{ROLLOUT}.prompt_length") + self.count(f"{ROLLOUT}.response_length")
+
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def once(derive: F) -> F:
+    """Keep what is worked out from a run for as long as the run lives."""
+
+    @wraps(derive)
+    def remembered(run: Run, *arguments: Any) -> Any:
+        if (key := (derive, arguments)) not in run.derived:
+            run.derived[key] = derive(run, *arguments)
+        return run.derived[key]
+
+    return cast(F, remembered)

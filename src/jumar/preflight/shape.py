@@ -34,7 +34,7 @@ _NAMES = {
     "index_head": "index_head_dim",
 }
 # The families whose count is exact, with what their config does not say. Others are counted as if they were Llama.
-_FAMILIES = {
+FAMILIES = {
     "llama": "",
     "mistral": "",
     "mixtral": "",
@@ -147,7 +147,9 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def shape_of(whole: dict[str, Any]) -> ModelShape:
-    inner = next((whole[key] for key in ("text_config", "llm_config") if isinstance(whole.get(key), dict)), {})
+    inner: dict[str, Any] = next(
+        (whole[key] for key in ("text_config", "llm_config") if isinstance(whole.get(key), dict)), {}
+    )
     config = whole | inner
 
     def size(name: str, default: int | None = 0) -> int:
@@ -162,7 +164,7 @@ def shape_of(whole: dict[str, Any]) -> ModelShape:
 
     layers, hidden, heads = size("layers", None), size("hidden", None), size("heads", None)
     family = str(whole.get("model_type"))
-    traits = _FAMILIES.get(family, "").split()
+    traits = FAMILIES.get(family, "").split()
     kv_heads, head = size("kv_heads") or heads, size("head") or hidden // heads
     unsplit = hidden * (4 if config.get("sandwich_norm") else 2)
     if kv_rank := size("kv_rank"):
@@ -190,7 +192,7 @@ def shape_of(whole: dict[str, Any]) -> ModelShape:
         width=width or 8 * hidden // 3,
         positions=positions,
         stretched_positions=_stretched(config, positions),
-        tied=bool(config.get("tie_word_embeddings", not traits and family not in _FAMILIES and hidden < 4096)),
+        tied=bool(config.get("tie_word_embeddings", not traits and family not in FAMILIES and hidden < 4096)),
         experts=experts,
         active=min(size("active") or 1, experts),
         expert_width=expert_width,
@@ -204,7 +206,7 @@ def shape_of(whole: dict[str, Any]) -> ModelShape:
         sparse_attention=bool(size("index_head")),
         windowed=bool(config.get("sliding_window")) and config.get("use_sliding_window") is not False,
         fp8=_mapping(config, "quantization_config").get("quant_method") == "fp8",
-        exact=family in _FAMILIES,
+        exact=family in FAMILIES,
     )
 
 

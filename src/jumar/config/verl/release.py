@@ -13,19 +13,19 @@ OWN = "envs/verl"
 
 
 class Release:
-    def __init__(self, path: Path) -> None:
-        self.name = path.stem
+    def __init__(self, name: str, lines: list[str]) -> None:
+        self.name = name
         self.version = version_of(self.name)
         self.types: dict[str, str] = {}
         """Every key that exists under some choice of engine, with the type of its default."""
         self.files: dict[str, str] = {}
         self.fields: dict[str, str] = {}
         tables = {"": self.types, "file": self.files, "class": self.fields}
-        for line in path.read_text(encoding="utf-8").splitlines():
+        for line in lines:
             if line and not line.startswith("#"):
                 head, _, rest = line.partition(" ")
-                kind, _, name = head.rpartition(":")
-                tables[kind][name] = rest
+                kind, _, key = head.rpartition(":")
+                tables[kind][key] = rest
 
     def file(self, name: str) -> dict[str, Any]:
         """A fresh copy of one of Hydra's input files."""
@@ -58,4 +58,9 @@ def release_file(name: str, project: Path, where: str) -> Path:
     return known[name]
 
 
-load_release = cache(Release)
+@cache
+def load_release(path: Path) -> Release:
+    try:
+        return Release(path.stem, path.read_text(encoding="utf-8").splitlines())
+    except (KeyError, UnicodeError):
+        raise fault(path, "This is not a record of verl.", "Write it again with `scripts/verl_keys.py`.") from None

@@ -24,38 +24,50 @@ class Dangling(Unresolved):
 
 
 class Values:
-    def __init__(self, tree: dict[str, Any], changes: dict[str, Any] | None = None) -> None:
-        self.tree, self._changes = tree, changes or {}
+    def __init__(self, tree: dict[str, Any]) -> None:
+        self.tree = tree
+        self._changes: dict[str, Any] = {}
         self._read: dict[str, Any] = {}
+        self._plain: dict[str, Any] = {}
+        """Keys that no interpolation leads to, and which so read the same under any changes."""
 
     def changed(self, changes: dict[str, Any]) -> "Values":
-        """The same with a few other values, which interpolations follow. Nothing is copied."""
-        return Values(self.tree, self._changes | changes)
+        """The same with a few other values, which interpolations follow. The tree is not copied."""
+        other = Values(self.tree)
+        other._changes, other._plain = self._changes | changes, self._plain
+        other._read = self._plain | other._changes
+        return other
 
     def get(self, key: str, default: Any = None) -> Any:
         """`default` stands for a key that is absent, `null` or still required."""
-        if key not in self._read:
-            self._read[key] = self._find(key, 0)
-        value = self._read[key]
+        try:
+            value = self._read[key]
+        except KeyError:
+            value = self._read[key] = self._find(key, 0)
         return default if value is _ABSENT or value is None else value
 
     def __contains__(self, key: str) -> bool:
+        """Whether an override may set the key without a `+`."""
+        section, _, name = key.rpartition(".")
         try:
-            return self._find(key, 0) is not _ABSENT
+            return child(self.get(section) if section else self.tree, name, _ABSENT) is not _ABSENT
         except Unresolved:
-            return True
+            return False
 
     def _find(self, key: str, hops: int) -> Any:
-        if key in self._changes:
-            return self._changes[key]
+        if key in self._read:
+            return self._read[key]
         node: Any = self.tree
-        parts = key.split(".")
+        parts, plain = key.split("."), True
         for depth, part in enumerate(parts):
             node = child(node, part, _ABSENT)
             if type(node) is str:
+                plain = plain and "${" not in node
                 node = self._resolve(node, parts[:depth], hops)
             if node is _ABSENT:
                 break
+        if plain:
+            self._plain[key] = node
         return node
 
     def _resolve(self, text: str, section: list[str], hops: int) -> Any:

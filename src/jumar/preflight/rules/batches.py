@@ -84,7 +84,10 @@ def mini_batch_ranks(run: Run) -> Iterator[Finding]:
     each, rest = divmod(mini * samples, ranks)
     if rest:
         keys = [MINI, SAMPLES, NODES]
-        cause = f"A mini-batch of {mini} prompts x {samples} samples = {mini * samples} does not divide over {ranks} data-parallel ranks"
+        cause = (
+            f"A mini-batch of {mini} prompts x {samples} samples = {mini * samples} does not divide over {ranks} "
+            "data-parallel ranks"
+        )
         rounds = (
             run.legacy_workers
             and each
@@ -107,13 +110,19 @@ def micro_batch(run: Run) -> Iterator[Finding]:
             and (micro := run.optional(each.micro_key))
             and (share := each.sequences // each.layout.data) % micro
         ):
-            cause = f"Each of {each.layout.data} data-parallel ranks gets {share} of {each.sequences} sequences, which do not divide into micro-batches of {micro}."
+            cause = (
+                f"Each of {each.layout.data} data-parallel ranks gets {share} of {each.sequences} sequences, "
+                f"which do not divide into micro-batches of {micro}."
+            )
             yield error([each.micro_key, MINI if each.is_update else PROMPTS, SAMPLES], cause)
     update = Pass(run, ACTOR)
     if not update.dynamic and (whole := run.optional(old := update.micro_key.removesuffix("_per_gpu"))):
         spread = run.count(f"{ACTOR}.ulysses_sequence_parallel_size", 1)
         if run.count(MINI) % whole or whole * spread < run.devices:
-            cause = f"This deprecated size must divide the mini-batch of {run.count(MINI)} and cover {run.devices // spread} ranks."
+            cause = (
+                f"This deprecated size must divide the mini-batch of {run.count(MINI)} and cover "
+                f"{run.devices // spread} ranks."
+            )
             yield error([old], cause, f"Set `{update.micro_key}` in its place.")
 
 
@@ -127,7 +136,10 @@ def interleaved_batches(run: Run) -> Iterator[Finding]:
         count = -(-(each.sequences // layout.data) // (1 if each.dynamic else run.optional(each.micro_key) or 1))
         if count < group or (count % group and not each.dynamic):
             keys = [MINI if each.is_update else PROMPTS, *[each.micro_key] * (not each.dynamic), layout.key("virtual")]
-            cause = f"Virtual stages take micro-batches in groups of {group}, and a rank has {'at most ' * each.dynamic}{count}."
+            cause = (
+                f"Virtual stages take micro-batches in groups of {group}, "
+                f"and a rank has {'at most ' * each.dynamic}{count}."
+            )
             yield error(keys, cause)
 
 
@@ -146,5 +158,8 @@ def token_budget(run: Run) -> Iterator[Finding]:
         spread = f" x {context} devices a sequence" if context > 1 else ""
         when = "at the first step" if run.legacy_workers else "when the first long response comes"
         keys = [each.budget_key for each in (first, *others)] + [MAX_RESPONSE, MAX_PROMPT, first.layout.context_key]
-        cause = f"A budget of {budget} tokens{spread} is less than the longest sequence, {first.longest}. The run stops {when}."
+        cause = (
+            f"A budget of {budget} tokens{spread} is less than the longest sequence, {first.longest}. "
+            f"The run stops {when}."
+        )
         yield error(keys, cause, f"Set it to {-(-first.longest // context)} or more.")

@@ -29,6 +29,7 @@ def rollout_grid(run: Run) -> Iterator[Finding]:
     product = f"tensor {engine.tensor} x data {engine.data} x pipeline {engine.pipeline} = " * (
         engine.devices > engine.tensor
     )
+    spans_ranks = engine.data > 1 if run.verl >= (0, 8) else engine.expert_parallel
     if run.devices % engine.devices:
         yield error(
             _sizes(engine) + keys,
@@ -39,10 +40,9 @@ def rollout_grid(run: Run) -> Iterator[Finding]:
     elif engine.devices > engine.per_node and engine.devices % engine.per_node:
         cause = f"An engine of {product}{engine.devices} devices does not fill whole hosts of {engine.per_node}."
         yield error(_sizes(engine) + keys, cause)
-    elif engine.name == "vllm" and min(engine.per_node, engine.devices) % engine.tensor:
-        if engine.data > 1 if run.verl >= (0, 8) else engine.expert_parallel:
-            cause = f"With data parallelism, tensor groups of {engine.tensor} must divide a host's {engine.per_node} devices."
-            yield error([engine.key("tensor"), engine.key("data"), PER_NODE], cause)
+    elif engine.name == "vllm" and spans_ranks and min(engine.per_node, engine.devices) % engine.tensor:
+        cause = f"With data parallelism, tensor groups of {engine.tensor} must divide a host's {engine.per_node}."
+        yield error([engine.key("tensor"), engine.key("data"), PER_NODE], cause)
 
 
 @rule("train")
@@ -61,7 +61,10 @@ def engine_experts(run: Run) -> Iterator[Finding]:
     engine = engine_of(run)
     ranks, key = engine.tensor * engine.data, engine.key("expert")
     if run.stage == "train" and engine.name != "trtllm" and run.count(key, 1) not in (1, ranks):
-        cause = f"Expert parallelism is {run.get(key)}, and must be 1 or tensor {engine.tensor} x data {engine.data} = {ranks}."
+        cause = (
+            f"Expert parallelism is {run.get(key)}, "
+            f"and must be 1 or tensor {engine.tensor} x data {engine.data} = {ranks}."
+        )
         yield error([key, engine.key("tensor"), engine.key("data")], cause)
     elif engine.expert_parallel and engine.name == "vllm" and not run.shape.experts:
         yield error([key], "Expert parallelism is set for a model without experts.", "Remove it.")
@@ -73,7 +76,7 @@ def engine_experts(run: Run) -> Iterator[Finding]:
 @rule("train", "serve", arithmetic=True)
 def engine_heads(run: Run) -> Iterator[Finding]:
     engine = known_engine(run)
-    ranks, keys = engine.tensor, [engine.key("tensor")]
+    ranks, keys = engine.tensor, engine.tensor_keys
     if ranks == 1 or run.get(f"{ROLLOUT}.engine_kwargs.sglang.enable_dp_attention"):
         return
     shape = run.shape
@@ -112,7 +115,10 @@ def cut_responses(run: Run) -> Iterator[Finding]:
     engine = known_engine(run)
     if 0 < engine.length < run.sequence:
         keys = [engine.key("length"), MAX_RESPONSE, MAX_PROMPT]
-        cause = f"The engine takes {engine.length} tokens, and prompt and response may have {run.sequence}: long responses are cut short."
+        cause = (
+            f"The engine takes {engine.length} tokens, and prompt and response may have {run.sequence}: "
+            "long responses are cut short."
+        )
         yield warning(keys, cause, f"Set it to {run.sequence}." if engine.stated_length else "Lower the two limits.")
 
 
@@ -136,7 +142,10 @@ def batched_tokens(run: Run) -> Iterator[Finding]:
         else run.stage == "serve" and not chunked and (run.release_of("vllm") or LATEST) >= (0, 12)
     )
     if refused and tokens < engine.length:
-        cause = f"With chunked prefill {'on' if chunked else 'off'}, {tokens} tokens a step must cover a sequence of {engine.length}."
+        cause = (
+            f"With chunked prefill {'on' if chunked else 'off'}, "
+            f"{tokens} tokens a step must cover a sequence of {engine.length}."
+        )
         yield error([key, engine.key("length"), engine.key("chunked")], cause, f"Set it to {engine.length} or more.")
 
 

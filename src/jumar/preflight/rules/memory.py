@@ -91,14 +91,20 @@ def engine_memory(run: Run) -> Iterator[Finding]:
         for name in ("cpu_offload_gb", "kv_cache_memory_bytes", "num_gpu_blocks_override", "mem_fraction_static")
     ):
         raise Moot
-    held = f"The engine may use {engine.share:g} x {gib(device.memory)} = {gib(share)} of a device's memory, and its weights take {gib(weights)}"
+    held = (
+        f"The engine may use {engine.share:g} x {gib(device.memory)} = {gib(share)} of a device's memory, "
+        f"and its weights take {gib(weights)}"
+    )
     # A quantized rollout may have 4 bits a weight.
     sure = certainty(run) * (0.5 if engine.get("quantization") else 1)
     if weights > share:
         yield (error if weights * sure > share else warning)(keys, f"{held}.", "Spread the engine over more devices.")
     elif engine.name == "vllm" and (tokens := cached_tokens(engine)) < engine.length:
         certain = weights * sure + cache > share and run.shape.exact and not run.shape.windowed
-        cause = f"{held}. That leaves a KV cache for about {tokens:,} tokens, and vLLM starts only if one sequence of {engine.length:,} fits ({gib(cache)})."
+        cause = (
+            f"{held}. That leaves a KV cache for about {tokens:,} tokens, "
+            f"and vLLM starts only if one sequence of {engine.length:,} fits ({gib(cache)})."
+        )
         fix = (
             "Lower the length, or raise the share."
             if engine.stated_length

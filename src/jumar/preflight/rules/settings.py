@@ -74,6 +74,8 @@ def stack_lacks(run: Run) -> Iterator[Finding]:
     megatron_layout(run)
     if not run.stack.megatron and "megatron" not in run.stack.sources:
         yield warning([f"{ACTOR}.strategy"], "The stack has no Megatron; the rules of Megatron 0.16 were used.", fix)
+    elif run.get(key := f"{ACTOR}.megatron.vanilla_mbridge") is False and "megatron-bridge" not in run.stack.sources:
+        yield warning([key], "The stack has the mbridge package, and not Megatron-Bridge.", "Set it to `True`.")
 
 
 @rule("train")

@@ -27,9 +27,10 @@ def device_grid(run: Run) -> Iterator[Finding]:
             )
             cause = f"{layout.devices} devices do not divide into groups of {product}{layout.model_parallel}."
             yield error([*map(layout.key, names), NODES, PER_NODE], cause)
-        if not layout.megatron and 0 < (size := run.number(key := f"{layout.section}.fsdp_size", -1)) < layout.devices:
-            if layout.devices % size and (layout.section.startswith(ACTOR) or not run.legacy_workers):
-                yield error([key, NODES], f"{layout.devices} devices do not divide into shard groups of {size:.0f}.")
+        size = run.number(key := f"{layout.section}.fsdp_size", -1)
+        is_read = layout.section.startswith(ACTOR) or not run.legacy_workers
+        if is_read and 0 < size < layout.devices and layout.devices % size:
+            yield error([key, NODES], f"{layout.devices} devices do not divide into shard groups of {size:.0f}.")
 
 
 @rule("train", arithmetic=True)
@@ -72,7 +73,10 @@ def context_heads(run: Run) -> Iterator[Finding]:
         and layout.option(run, "context_parallel_algo") == "ulysses_cp_algo"
         and run.shape.heads % ranks
     ):
-        cause = f"{run.shape.heads} attention heads do not divide over tensor {layout.tensor} x context {layout.context} devices."
+        cause = (
+            f"{run.shape.heads} attention heads do not divide over tensor {layout.tensor} x context "
+            f"{layout.context} devices."
+        )
         yield error([layout.key("context"), layout.key("tensor"), layout.key("context_parallel_algo")], cause)
 
 
@@ -171,7 +175,10 @@ def reference_layout(run: Run) -> Iterator[Finding]:
         own = layout.key(name).replace(ACTOR, REF)
         unset = run.get(own.replace(SIZES[name], SIZES["tensor"])) if name == "expert_tensor" else None
         if (size := run.get(own, unset)) != getattr(layout, name) and (name != "expert_tensor" or run.shape.experts):
-            cause = f"The reference model has {size} here and the actor {getattr(layout, name)}, but they share one set of process groups."
+            cause = (
+                f"The reference model has {size} here and the actor {getattr(layout, name)}, "
+                "but they share one set of process groups."
+            )
             yield warning([own, layout.key(name)], cause, "Give both the same.")
 
 

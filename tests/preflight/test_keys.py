@@ -1,17 +1,20 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from jumar.train.keys import check_overrides
+from jumar.config.verl.compose import Override, compose
+from jumar.config.verl.release import SHIPPED, load_release
+from jumar.train.keys import key_faults
 
-KEYS = Path(__file__).parents[2] / "envs/verl/0.9.1.keys"
 ACTOR = "actor_rollout_ref.actor"
 
 
-def faults(overrides: dict) -> list[tuple[str, str, str]]:
-    return list(check_overrides(overrides, KEYS))
+def faults(overrides: dict, rule: str | None = None) -> list[tuple[str, str, str]]:
+    listed = [Override(key, value) for key, value in overrides.items()]
+    found = list(key_faults(compose(load_release(SHIPPED / "0.9.1.keys"), "ppo_trainer", listed), []))
+    assert rule is None or {each.rule for each in found} == {rule}
+    return [each[1:] for each in found]
 
 
 @pytest.mark.parametrize(
@@ -23,14 +26,14 @@ def faults(overrides: dict) -> list[tuple[str, str, str]]:
         ("actor_rollout_ref.rollout.nn", "actor_rollout_ref.rollout.n"),
         (f"{ACTOR}.lr", f"{ACTOR}.optim.lr"),
         ("actor.optim.lr", f"{ACTOR}.optim.lr"),
-        (f"{ACTOR}.megatron.tensor_parallel_size", f"{ACTOR}.megatron.tensor_model_parallel_size"),
+        (f"{ACTOR}.fsdp_config.param_ofload", f"{ACTOR}.fsdp_config.param_offload"),
         ("~trainer.loger", "trainer.logger"),
         ("model_engin", "model_engine"),
     ],
 )
 def test_a_misspelt_key_gets_the_nearest_spelling(written, meant):
     [(key, cause, fix)] = faults({written: 1})
-    assert key == written
+    assert key == written.lstrip("~")
     assert "verl 0.9.1" in cause
     assert fix.startswith(f"Did you mean `{meant}`?")
 
@@ -56,7 +59,7 @@ def test_a_deletion_is_not_told_to_add():
 )
 def test_text_is_the_wrong_type_for_a_number_or_a_switch(key, value, expected):
     [(written, cause, _)] = faults({key: value})
-    assert written == key
+    assert written == key.lstrip("+")
     assert expected in cause
     assert value in cause
 
@@ -69,6 +72,31 @@ def test_a_quoted_number_is_told_to_lose_its_quotes():
 def test_a_misspelt_group_choice_gets_the_nearest_one():
     [(_, _, fix)] = faults({"model_engine": "megatorn"})
     assert fix == "Did you mean `megatron`?"
+
+
+@pytest.mark.parametrize(
+    ("overrides", "rule", "advice"),
+    [
+        ({"+trainer.save_frequ": 5}, "misspelt-key", "`trainer.save_freq`"),
+        (
+            {"model_engine": "megatron", f"+{ACTOR}.megatron.override_transformer_config.num_layers_in_last_stage": 5},
+            "misspelt-key",
+            "num_layers_in_last_pipeline_stage",
+        ),
+        ({f"+{ACTOR}.ppo_minibatch_size": 5}, "unknown-key", "`ppo_mini_batch_size`"),
+        ({"+trainer.save_freq": 5}, "existing-key", "Remove the `+`"),
+        ({f"{ACTOR}.megatron.param_offload": True}, "unknown-key", "`model_engine=megatron`"),
+        ({f"+{ACTOR}.megatron.param_offload": True}, "unknown-key", "`model_engine=megatron`"),
+    ],
+)
+def test_a_plus_too_many_or_an_engine_too_few(overrides, rule, advice):
+    [(_, _, fix)] = faults(overrides, rule)
+    assert advice in fix
+
+
+def test_a_reference_to_nothing_is_refused():
+    [(_, cause, _)] = faults({"data.seed": "${data.sead}"})
+    assert "${data.sead}" in cause
 
 
 def test_every_fault_is_reported():
@@ -87,10 +115,12 @@ def test_every_fault_is_reported():
         {"model_engine": "megatron", f"{ACTOR}.megatron.tensor_model_parallel_size": 2},
         {"model_engine": "veomni", f"{ACTOR}.veomni.param_offload": True},
         {f"optim@{ACTOR}.optim": "megatron", f"{ACTOR}.optim.min_lr": 0.0},
-        {"actor_rollout_ref.ref.megatron.override_transformer_config.recompute_method": "block"},
+        {"model_engine": "megatron", f"+{ACTOR}.megatron.override_transformer_config.recompute_method": "block"},
+        {"+actor_rollout_ref.rollout.enable_sleep_mode": False},
+        {"+actor_rollout_ref.rollout.engine_kwargs.vllm.anything": 1},
         {"trainer.logger.1": "file"},
         {"~trainer.logger": None},
-        {"~data.train_batch_size": "1024"},
+        {"~data.train_batch_size": 1024},
         {"+trainer.mine": {}, "trainer.mine": {}},
         {"hydra.verbose": True},
     ],
