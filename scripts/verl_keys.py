@@ -3,7 +3,8 @@
 Usage: python scripts/verl_keys.py VERSION...            a release on PyPI, for Jumar to ship
        python scripts/verl_keys.py NAME --source FOLDER  a checkout or a fork, as envs/verl/NAME.keys
 
-A line is `KEY TYPE`, `file:PATH JSON` for one of Hydra's input files, or `class:NAME FIELD,FIELD` for a dataclass.
+A line is `KEY TYPE`, `file:PATH JSON` for one of Hydra's input files, `class:NAME FIELD,FIELD` for a dataclass,
+or `choice:KEY NAME,NAME` for a setting that takes one of the names in verl's source.
 """
 
 import argparse
@@ -26,6 +27,13 @@ from jumar.config.verl.release import OWN, SHIPPED, Release
 from jumar.config.verl.values import Unresolved, Values
 
 _HEADER = "# Written by scripts/verl_keys.py from verl's source (Apache-2.0, Bytedance Ltd. and contributors)."
+# Each setting's names stand in quotes in what this pattern finds in this file.
+_CHOICES = {
+    "algorithm.adv_estimator": ("trainer/ppo/core_algos.py", r'(?m)^    [A-Z_]+ = "\w+"$'),
+    "actor_rollout_ref.actor.policy_loss.loss_mode": ("**/*.py", r'(?m)^@register_policy_loss\("\w+"\)'),
+    "actor_rollout_ref.actor.loss_agg_mode": ("workers/config/actor.py", r"valid_loss_agg_modes = \[[^]]*"),
+    "trainer.logger": ("utils/tracking.py", r"supported_backend = \[[^]]*"),
+}
 _TYPES = {bool: "boolean", int: "number", float: "number", str: "text", list: "list", dict: "mapping"}
 
 
@@ -43,6 +51,10 @@ def describe(release: Path) -> str:
     targets = set(re.findall(r'"_target_":"[\w.]*?(\w+)"', "".join(files.values())))
     lines = [f"file:{name} {body}" for name, body in files.items()]
     lines += [f"class:{name} {','.join(fields)}" for name, fields in _classes(release, targets)]
+    for key, (paths, pattern) in _CHOICES.items():
+        found = [part for file in release.glob(f"verl/{paths}") for part in re.findall(pattern, file.read_text())]
+        names = sorted(set(re.findall(r'"([\w-]+)"', "".join(found))))
+        lines += [f"choice:{key} {','.join(names)}"] * bool(names)
     seen: dict[str, set[str]] = defaultdict(set)
     for values in _compositions(Release("", lines)):
         for key, kind in _settings(values, values.tree):

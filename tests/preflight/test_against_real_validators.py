@@ -167,7 +167,7 @@ def broken_rules(engine, settings, model, megatron, covered):
     release = load_release(SHIPPED / "0.9.1.keys")
     overrides = [Override("model_engine", engine), *(Override(f"++{key}", value) for key, value in settings.items())]
     stack = Stack(accelerator="cuda", python=">=3", lock="none", megatron=megatron)
-    run = Run(compose(release, "ppo_trainer", overrides).values, stack, verl=release.version, model=shape_of(model))
+    run = Run(compose(release, "ppo_trainer", overrides).values, stack, release=release, model=shape_of(model))
     findings = judge(run, waived={rule.name for rule in RULES} - covered, search=False)
     return {finding.rule for finding in findings if finding.level == "error"}
 

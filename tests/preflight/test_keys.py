@@ -14,7 +14,7 @@ def faults(overrides: dict, rule: str | None = None) -> list[tuple[str, str, str
     listed = [Override(key, value) for key, value in overrides.items()]
     found = list(key_faults(compose(load_release(SHIPPED / "0.9.1.keys"), "ppo_trainer", listed), []))
     assert rule is None or {each.rule for each in found} == {rule}
-    return [each[1:] for each in found]
+    return [each[1:4] for each in found]
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def plan(
     ] = None,
     nodes: Annotated[int | None, typer.Option(min=1, help="How many hosts; the fewest that can work if unset.")] = None,
     devices_per_node: PerNode = None,
-    host_memory: HostMemory = None,
+    host_memory: Annotated[int, typer.Option(min=1, metavar="GIB", help="A host's memory.")] = 2048,
     stack: Stack = None,
     verl: Verl = None,
     top: Annotated[int, typer.Option(min=1, help="How many layouts to show; --json has all.")] = 10,

@@ -1,15 +1,15 @@
 """Check the arguments of a verl command, with no recipe."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import jumar
 from jumar.config.project import Project
 from jumar.config.stack import Stack
-from jumar.config.verl.arguments import parse_arguments
+from jumar.config.verl.arguments import Arguments, parse_arguments
 from jumar.config.verl.compose import Override, compose
-from jumar.config.verl.release import load_release, release_file
+from jumar.config.verl.release import Release, load_release, release_file
 from jumar.config.verl.values import Unresolved
 from jumar.errors import fault, suggest
 from jumar.preflight.devices import Device
@@ -58,17 +58,8 @@ def examine_command(command: Command) -> Verdict:
     for word, cause in arguments.unreadable.items():
         fix = "Write `key=value`, a list as `key=[a,b]`, and text with `,`, `=` or spaces as `key=\"'text'\"`."
         verdict.findings.append(Finding((word.partition("=")[0].lstrip("+~")[:200],), cause, fix, rule="syntax"))
-    if arguments.config_name not in release.files:
-        cause = f"verl {release.name} has no config `{arguments.config_name}`."
-        if arguments.config_path:
-            cause += " A config file of your own is not read, so nothing was judged."
-        finding = Finding(
-            ("--config-name",), cause, suggest(arguments.config_name, release.choices("")), rule="unknown-key"
-        )
-        verdict.findings.append(
-            replace(finding, fix="", level="warning", rule="not-judged") if arguments.config_path else finding
-        )
-        return verdict
+    if unread := _unread_config(arguments, release):
+        return Verdict([*verdict.findings, unread])
     given = verdict.given = {override.key: override.value for override in arguments.overrides}
     overrides = [Override(key, value) for key, value in stack.overrides.items() if key.lstrip("+~") not in given]
     overrides += arguments.overrides
@@ -82,6 +73,19 @@ def examine_command(command: Command) -> Verdict:
     config = read_config(command.model) if command.model else None
     verdict.add_training(composed, stack, config, command.device, command.variables, ())
     return verdict
+
+
+def _unread_config(arguments: Arguments, release: Release) -> Finding | None:
+    """Hydra files that are not verl's own are the user's if Hydra is told where to look, and otherwise a slip."""
+    name, keys = arguments.config_name, [override.key for override in arguments.overrides]
+    elsewhere = "hydra.searchpath" in keys or arguments.config_path
+    if elsewhere and (name not in release.files or any("@" in key for key in keys)):
+        cause = "Nothing was judged, since the command uses config files that are not verl's own."
+        return Finding(("--config-name",), cause, level="warning", rule="not-judged")
+    if name not in release.files:
+        cause = f"verl {release.name} has no config `{name}`."
+        return Finding(("--config-name",), cause, suggest(name, release.choices("")), rule="unknown-key")
+    return None
 
 
 def check_command(command: Command) -> Verdict:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from jumar.config.verl.values import Unresolved
@@ -37,12 +39,21 @@ def _memory(run: Run) -> dict[str, Any] | None:
             "device": run.device.name,
             "device_bytes": run.device.memory,
             "parameters": run.shape.parameters,
-            "phases": [_phase(phase) for phase in phases],
+            "phases": [
+                _phase(phase)
+                for _, alike in groupby(phases, lambda phase: phase.name)
+                for phase in _distinct(list(alike))
+            ],
             "kv_cache_tokens": cached_tokens(engine_of(run)),
             "host_bytes": round(sum(training.host.values())) if training else None,
             "checkpoint_bytes": round(training.checkpoint) if training else None,
         }
     return None
+
+
+def _distinct(stages: list[Phase]) -> list[Phase]:
+    """A phase that is the same in every stage takes one row."""
+    return [replace(stages[0], stage=None)] if all(each.parts == stages[0].parts for each in stages) else stages
 
 
 def _phase(phase: Phase) -> dict[str, Any]:

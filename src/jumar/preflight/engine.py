@@ -51,6 +51,19 @@ class Engine:
         return self.run.get(self.key(name), default)
 
     @property
+    def certainty(self) -> float:
+        """A quantized weight is taken to have 8 bits, and may have 4 unless the method says otherwise."""
+        return self.run.shape.certainty * (1 if self.quantization in ("", "fp8", "w8a8") else 0.5)
+
+    @property
+    def quantization(self) -> str:
+        run = self.run
+        # NPUs train only expanded weights, whatever config.json still says.
+        stored = run.shape.quantization if run.stage == "serve" or run.stack.accelerator != "npu" else ""
+        trained = "qat" if run.get(f"{ROLLOUT}.qat.enable") else ""
+        return str("w8a8" if run.w8a8 else self.get("quantization") or trained or stored)
+
+    @property
     def share(self) -> float:
         """Of a device's memory, for weights and KV cache."""
         if not 0 < (share := self.run.number(self.key("share"), 0.9)) <= 1:

@@ -180,14 +180,13 @@ def _logit_bytes(each: Pass) -> float:
 
 def engine_weights(engine: Engine) -> float:
     """Experts are spread over all of an engine's devices, the rest over a tensor group."""
-    run, shape = engine.run, engine.run.shape
+    shape = engine.run.shape
     size = bytes_of(engine.get("dtype", "bfloat16"))
-    quantized = run.w8a8 or engine.get("quantization") or (shape.fp8 and run.stage == "serve")
     sparse, tables = sum(shape.sparse), shape.embedding * (1 if shape.tied else 2)
     split = (shape.dense_layers * shape.split(False) + sparse * shape.split(True)) / engine.tensor
     linear = split + sparse * shape.routed / (engine.tensor * engine.data) + shape.layers * shape.unsplit
     rest = tables / engine.tensor + sparse * shape.router
-    return (linear * (1 if quantized else size) + rest * size) / engine.pipeline
+    return (linear * (1 if engine.quantization else size) + rest * size) / engine.pipeline
 
 
 def cache_per_token(engine: Engine) -> float:

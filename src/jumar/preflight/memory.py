@@ -9,6 +9,7 @@ from jumar.preflight.footprint import (
     Stage,
     State,
     activations,
+    bytes_of,
     cache_per_token,
     engine_weights,
     engine_workspace,
@@ -17,11 +18,11 @@ from jumar.preflight.footprint import (
 )
 from jumar.preflight.layout import layout_of
 from jumar.preflight.passes import passes_of
-from jumar.preflight.run import ACTOR, PER_NODE, REF, ROLLOUT, Moot, Run, once
+from jumar.preflight.run import ACTOR, PER_NODE, REF, ROLLOUT, Moot, Run, Unjudged, once
 
 BUCKET = f"{ROLLOUT}.checkpoint_engine.update_weights_bucket_megabytes"
 # How much of each part is certain. Some optimizers, and MindSpeed's `reuse_fp32_param`, need only two thirds.
-_CERTAIN = {"weights": 1, "gradients": 1, "optimizer": 2 / 3, "reference": 1, "engine weights": 1}
+_CERTAIN = {"weights": 1, "gradients": 1, "optimizer": 2 / 3, "reference": 1}
 _PROCESS_BYTES = 6 << 30  # of host memory for each device: a worker, an engine process and their libraries
 
 
@@ -67,13 +68,10 @@ def device_of(run: Run) -> Device:
     return run.device
 
 
-def certainty(run: Run) -> float:
-    """A family that is counted as if it were Llama may well be smaller."""
-    return 1 if run.shape.exact else 0.5
-
-
 def _phase(run: Run, name: str, parts: dict[str, float], stage: Stage | None = None) -> Phase:
-    floor = sum(size * _CERTAIN.get(part, 0) for part, size in parts.items()) * certainty(run)
+    floor = sum(size * _CERTAIN.get(part, 0) for part, size in parts.items()) * run.shape.certainty
+    if "engine weights" in parts:
+        floor += parts["engine weights"] * engine_of(run).certainty
     return Phase(
         name,
         {"driver": device_of(run).reserved} | {part: size for part, size in parts.items() if size > 0},
@@ -102,6 +100,8 @@ def serving_memory(run: Run) -> Phase:
 @once
 def training_memory(run: Run) -> Training:
     device_of(run)
+    if not run.get("actor_rollout_ref.hybrid_engine", True) or run.get(f"{ROLLOUT}.disaggregation.enabled"):
+        raise Unjudged("only a rollout that shares all the training's devices is modelled")
     states = {stage: state_of(run, stage) for stage in stages_of(run)}
     engine = engine_parts(engine_of(run))
     phases = [phase for stage, state in states.items() for phase in _phases(run, stage, state, engine)]
@@ -157,7 +157,13 @@ def _host(run: Run, state: State, engine: dict[str, float]) -> dict[str, float]:
     parts["optimizer"] = parts.get("optimizer", 0) + state.host_optimizer
     if run.stack.accelerator == "npu" and engine_of(run).name == "vllm" and run.get(f"{ROLLOUT}.free_cache_engine"):
         parts["engine weights"] = engine["engine weights"]  # on NPUs, verl lets vLLM sleep at level 1 only
-    return {name: size * run.count(PER_NODE) for name, size in parts.items() if size}
+    running = {name: size * run.count(PER_NODE) for name, size in parts.items() if size}
+    if (layout := layout_of(run)).megatron:
+        return running
+    # FSDP's first rank reads the whole model before it is sharded; with tied embeddings, every rank does.
+    whole = run.shape.parameters * bytes_of(run.get(f"{layout.section}.model_dtype", "fp32"))
+    loading = {"processes": running["processes"], "whole model": whole * (run.count(PER_NODE) if run.shape.tied else 1)}
+    return max(running, loading, key=lambda parts: sum(parts.values()))
 
 
 def _checkpoint(run: Run) -> float:

@@ -42,7 +42,7 @@ def check_data(setup: Setup, data_folder: Path, model_folder: Path | None) -> li
     recipe = setup.recipe.value
     if not recipe.train or not (composed := compose_recipe(setup)):
         return []
-    run = Run(composed.values, setup.stack.value, verl=composed.release.version)
+    run = Run(composed.values, setup.stack.value, release=composed.release)
     files = [data_folder / "train.parquet"], [data_folder / "test.parquet"]
     findings = data_findings(run, *files, model_folder, own_reward=bool(recipe.reward))
     return [_located(setup, finding) for finding in findings if finding.rule not in recipe.waive]

@@ -7,7 +7,7 @@ from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
 
 from jumar.config.stack import Stack
-from jumar.config.verl.release import version_of
+from jumar.config.verl.release import Release, version_of
 from jumar.config.verl.values import Values
 from jumar.preflight.devices import Device
 from jumar.preflight.finding import Stage
@@ -39,7 +39,7 @@ class Run:
     values: Values
     stack: Stack
     stage: Stage = "train"
-    verl: tuple[int, ...] = LATEST
+    release: Release | None = None
     model: ModelShape | None = None
     device: Device | None = None
     variables: dict[str, str] = field(default_factory=dict)
@@ -75,6 +75,10 @@ class Run:
         if not self.model:
             raise Unjudged("the model's dimensions are not known")
         return self.model
+
+    @property
+    def verl(self) -> tuple[int, ...]:
+        return self.release.version if self.release else LATEST
 
     @property
     def megatron(self) -> tuple[int, ...]:

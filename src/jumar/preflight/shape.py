@@ -87,9 +87,15 @@ class ModelShape:
     sparse_attention: bool
     windowed: bool
     """Whether some layers attend to a sliding window, and so cache less."""
-    fp8: bool
+    quantization: str
+    """The method that the weights are stored with, if any."""
     exact: bool
     """Whether the family is one whose parameters are counted exactly."""
+
+    @property
+    def certainty(self) -> float:
+        """The share of the count that is sure: a family that is counted as if it were Llama may well be smaller."""
+        return 1 if self.exact else 0.5
 
     @property
     def embedding(self) -> int:
@@ -205,7 +211,7 @@ def shape_of(whole: dict[str, Any]) -> ModelShape:
         attention_width=attention_width,
         sparse_attention=bool(size("index_head")),
         windowed=bool(config.get("sliding_window")) and config.get("use_sliding_window") is not False,
-        fp8=_mapping(config, "quantization_config").get("quant_method") == "fp8",
+        quantization=str(_mapping(config, "quantization_config").get("quant_method") or ""),
         exact=family in FAMILIES,
     )
 

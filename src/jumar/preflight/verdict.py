@@ -24,7 +24,9 @@ class Verdict:
 
     def add_run(self, run: Run, waived: Collection[str]) -> None:
         self.runs.append(run)
-        reported = {finding.keys[0] for finding in self.findings if finding.rule == "wrong-type"}
+        reported = {
+            finding.keys[0] for finding in self.findings if (finding.rule, finding.level) == ("wrong-type", "error")
+        }
         self.findings += [
             each for each in judge(run, waived) if each.rule != "wrong-type" or each.keys[0] not in reported
         ]
@@ -56,7 +58,7 @@ class Verdict:
         shape = self.add_shape(config and _edited(config, edits))
         in_ray = _mapping(composed, "ray_kwargs.ray_init.runtime_env.env_vars")
         variables = stack.variables | variables | {name: str(value) for name, value in in_ray.items()}
-        self.add_run(Run(composed.values, stack, "train", composed.release.version, shape, device, variables), waived)
+        self.add_run(Run(composed.values, stack, "train", composed.release, shape, device, variables), waived)
 
     def settled(self, waived: Collection[str]) -> "Verdict":
         """Errors first, each finding once, and none that is waived."""

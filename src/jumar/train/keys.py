@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jumar.config.verl.compose import Composition, Override, Refusal
+from jumar.config.verl.release import shipped_releases
 from jumar.config.verl.values import Dangling, Unresolved, Values
 from jumar.errors import suggest
 
@@ -29,10 +30,7 @@ class KeyFault(NamedTuple):
     key: str
     cause: str
     fix: str = ""
-
-    @property
-    def fatal(self) -> bool:
-        return self.rule != "misspelt-key"
+    fatal: bool = True
 
 
 def key_faults(composed: Composition, patched_in: list[str]) -> Iterator[KeyFault]:
@@ -72,6 +70,8 @@ def _refusal(composed: Composition, override: Override, why: Refusal) -> KeyFaul
     known = [*_keys(composed.values.tree), *{name.rpartition("/")[0] for name in release.files}]
     nearest = _nearest(key[:200], [other for other in known if other != key])
     lines = [f"Did you mean `{nearest}`?"] if nearest else []
+    if key not in release.types and (others := [each.name for each in shipped_releases() if key in each.types]):
+        lines.insert(0, f"It is a setting of verl {', '.join(others)}.")
     if override.sign != "~":
         lines.append(f"To add a key that verl's files do not list, write `+{key}`.")
     under = " with this engine" if key in release.types else ""
@@ -86,7 +86,10 @@ def _value_faults(composed: Composition, override: Override) -> Iterator[KeyFaul
         return
     except Unresolved:
         return
-    if isinstance(value, str) and (kind := composed.release.types.get(override.key)) in _EXPECTED:
+    kind = composed.release.types.get(override.key)
+    if value == "" and kind in _EXPECTED:  # it counts as off, and a number may never be read
+        yield KeyFault("wrong-type", override.key, "The value is empty.", "Is a shell variable unset?", False)
+    elif isinstance(value, str) and kind in _EXPECTED:
         quoted = re.fullmatch(_QUOTED_VALUE[kind], value, re.IGNORECASE)
         cause = f"Wrong type: verl {composed.release.name} expects {_EXPECTED[kind]}, not the text `{value[:80]}`."
         yield KeyFault("wrong-type", override.key, cause, "Write it without quotes or leading zeros." if quoted else "")
@@ -115,7 +118,7 @@ def _addition_faults(composed: Composition, key: str) -> Iterator[KeyFault]:
         for near in difflib.get_close_matches(name[:200], names, n=1, cutoff=0.8):
             if f"{section}.{near}" not in composed.added:
                 cause = "`+` adds any key, and verl passes over one that it does not know."
-                yield KeyFault("misspelt-key", key, cause, f"Did you mean `{f'{section}.{near}'.lstrip('.')}`?")
+                yield KeyFault("misspelt-key", key, cause, f"Did you mean `{f'{section}.{near}'.lstrip('.')}`?", False)
 
 
 def _keys(tree: dict[str, object], prefix: str = "") -> Iterator[str]:

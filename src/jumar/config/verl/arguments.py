@@ -41,8 +41,8 @@ def parse_arguments(words: list[str]) -> Arguments:
         else:
             try:
                 [parsed] = parser.parse_overrides([word])
-            except HydraException as error:
-                arguments.unreadable[word] = f"Hydra cannot read this: {str(error).splitlines()[0][:200]}."
+            except HydraException:
+                arguments.unreadable[word] = f"Hydra cannot read `{word[:200]}`."
                 continue
             if parsed.is_sweep_override():
                 arguments.unreadable[word] = "Hydra takes this for a sweep over several values."

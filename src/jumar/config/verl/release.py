@@ -20,7 +20,9 @@ class Release:
         """Every key that exists under some choice of engine, with the type of its default."""
         self.files: dict[str, str] = {}
         self.fields: dict[str, str] = {}
-        tables = {"": self.types, "file": self.files, "class": self.fields}
+        self.names: dict[str, str] = {}
+        """For the settings that take one of several names."""
+        tables = {"": self.types, "file": self.files, "class": self.fields, "choice": self.names}
         for line in lines:
             if line and not line.startswith("#"):
                 head, _, rest = line.partition(" ")
@@ -64,3 +66,7 @@ def load_release(path: Path) -> Release:
         return Release(path.stem, path.read_text(encoding="utf-8").splitlines())
     except (KeyError, UnicodeError):
         raise fault(path, "This is not a record of verl.", "Write it again with `scripts/verl_keys.py`.") from None
+
+
+def shipped_releases() -> list[Release]:
+    return sorted(map(load_release, SHIPPED.glob("*.keys")), key=lambda release: release.version)

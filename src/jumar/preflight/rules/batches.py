@@ -30,7 +30,7 @@ def micro_batch_set(run: Run) -> Iterator[Finding]:
             )
         elif not has and (
             (each.is_update and run.get(f"{ACTOR}.strategy") == "megatron")
-            or (not run.legacy_workers and each.role != REF)
+            or (not run.legacy_workers and (each.role != REF or run.has_reference_model))
         ):
             yield error(
                 [old, key], "verl accepts this deprecated key at first, and then reads only the other.", f"Set `{key}`."
@@ -135,7 +135,11 @@ def interleaved_batches(run: Run) -> Iterator[Finding]:
     for each in passes_of(run) if group == layout.pipeline else []:
         count = -(-(each.sequences // layout.data) // (1 if each.dynamic else run.optional(each.micro_key) or 1))
         if count < group or (count % group and not each.dynamic):
-            keys = [MINI if each.is_update else PROMPTS, *[each.micro_key] * (not each.dynamic), layout.key("virtual")]
+            keys = [
+                MINI if each.is_update else PROMPTS,
+                *[each.micro_key] * (not each.dynamic),
+                *map(layout.key, ("virtual", "pipeline")),
+            ]
             cause = (
                 f"Virtual stages take micro-batches in groups of {group}, "
                 f"and a rank has {'at most ' * each.dynamic}{count}."

@@ -7,7 +7,7 @@ from jumar.preflight.engine import engine_of
 from jumar.preflight.finding import Finding, error, warning
 from jumar.preflight.footprint import cache_per_token, engine_weights
 from jumar.preflight.layout import layout_of
-from jumar.preflight.memory import BUCKET, Phase, cached_tokens, certainty, device_of, training_memory
+from jumar.preflight.memory import BUCKET, Phase, cached_tokens, device_of, training_memory
 from jumar.preflight.passes import Pass
 from jumar.preflight.rules.inference import known_engine
 from jumar.preflight.rules.registry import rule
@@ -56,7 +56,7 @@ def model_memory(run: Run) -> Iterator[Finding]:
     """Holds for every layout, so it is judged even where the layout is broken."""
     device, weights = device_of(run), 2 * run.shape.parameters
     on_host = run.get(f"{ACTOR}.fsdp_config.offload_policy") or run.get(f"{ACTOR}.veomni.enable_fsdp_offload")
-    if weights * certainty(run) > run.devices * device.memory and not on_host:
+    if weights * run.shape.certainty > run.devices * device.memory and not on_host:
         cause = (
             f"The model's {run.shape.parameters / 1e9:,.0f}B parameters take {gib(weights)} of memory in BF16, "
             f"and {run.devices} devices of {gib(device.memory)} have {gib(run.devices * device.memory)} in all."
@@ -73,8 +73,9 @@ def device_memory(run: Run) -> Iterator[Finding]:
     certain = phase.floor > device.memory
     if certain or (phase := plan.peak).total > device.memory:
         keys, fix = _remedy(run, phase)
-        need = f"at least {gib(phase.floor)}, and about {gib(phase.total)}," if certain else f"about {gib(phase.total)}"
+        need = f"at least {gib(phase.floor)}, and about {gib(phase.total)}," if certain else f"up to {gib(phase.total)}"
         cause = f"A device needs {need} of its {gib(device.memory)} of memory ({phase.label}): {_parts(phase.parts)}."
+        cause += "" if certain else "\nThis is an estimate, for sequences of full length."
         yield (error if certain else warning)(keys, cause, f"{fix} {_SEE_PLAN}")
 
 
@@ -95,8 +96,7 @@ def engine_memory(run: Run) -> Iterator[Finding]:
         f"The engine may use {engine.share:g} x {gib(device.memory)} = {gib(share)} of a device's memory, "
         f"and its weights take {gib(weights)}"
     )
-    # A quantized rollout may have 4 bits a weight.
-    sure = certainty(run) * (0.5 if engine.get("quantization") else 1)
+    sure = engine.certainty
     if weights > share:
         yield (error if weights * sure > share else warning)(keys, f"{held}.", "Spread the engine over more devices.")
     elif engine.name == "vllm" and (tokens := cached_tokens(engine)) < engine.length:

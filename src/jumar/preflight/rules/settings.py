@@ -7,21 +7,30 @@ from jumar.errors import suggest
 from jumar.preflight.finding import Finding, error, warning
 from jumar.preflight.layout import megatron_layout
 from jumar.preflight.rules.registry import rule
-from jumar.preflight.run import ACTOR, MODEL, ROLLOUT, SAMPLES, Run
+from jumar.preflight.run import ACTOR, MODEL, REF, ROLLOUT, SAMPLES, Run
 
-_LOSS_MODES = ["token-mean", "seq-mean-token-sum", "seq-mean-token-mean", "seq-mean-token-sum-norm"]
+_KL_KINDS = [kind + plus for kind in ("kl", "k1", "abs", "mse", "k2", "low_var_kl", "k3") for plus in ("", "+")]
 _MAX_LORA_RANK = 512
 _GROUP_ESTIMATORS = {"grpo", "grpo_vectorized", "grpo_passk", "rloo", "rloo_vectorized"}
 
 
-def _choice(run: Run, key: str, valid: list[str]) -> Iterator[Finding]:
-    if (value := run.get(key)) is not None and value not in valid:
-        yield error([key], f"`{str(value)[:80]}` is not a choice here.", suggest(str(value), valid))
+def _choice(run: Run, key: str, valid: list[str], extensible: bool = False) -> Iterator[Finding]:
+    """A module of the user's own can register further names."""
+    own_code = extensible and (run.get(f"{MODEL}.external_lib") or run.variables.get("VERL_USE_EXTERNAL_MODULES"))
+    for name in value if isinstance(value := run.get(key, []), list) else [value]:
+        if name not in valid:
+            level = warning if own_code and not str(own_code).startswith("jumar.") else error
+            yield level([key], f"`{str(name)[:80]}` is not a choice here.", suggest(str(name), valid))
 
 
 @rule("train")
 def known_choice(run: Run) -> Iterator[Finding]:
-    yield from _choice(run, f"{ACTOR}.loss_agg_mode", _LOSS_MODES + ["token-sum"] * (run.verl >= (0, 9)))
+    for key, names in run.release.names.items() if run.release else []:
+        # `tracking` is an old name for wandb.
+        valid = names.split(",") + ["tracking"] * (key == "trainer.logger")
+        yield from _choice(run, key, valid, extensible=key.endswith(("adv_estimator", "loss_mode")))
+    if run.get(f"{ACTOR}.use_kl_loss"):
+        yield from _choice(run, f"{ACTOR}.kl_loss_type", _KL_KINDS)
     yield from _choice(run, f"{ACTOR}.megatron.dtype", ["bfloat16", "float16"])
     yield from _choice(run, "trainer.resume_mode", ["auto", "disable", "resume_path"])
     for section in (ACTOR, f"{ACTOR}.megatron"):
@@ -76,6 +85,17 @@ def stack_lacks(run: Run) -> Iterator[Finding]:
         yield warning([f"{ACTOR}.strategy"], "The stack has no Megatron; the rules of Megatron 0.16 were used.", fix)
     elif run.get(key := f"{ACTOR}.megatron.vanilla_mbridge") is False and "megatron-bridge" not in run.stack.sources:
         yield warning([key], "The stack has the mbridge package, and not Megatron-Bridge.", "Set it to `True`.")
+
+
+@rule("train")
+def weight_source(run: Run) -> Iterator[Finding]:
+    own = megatron_layout(run).section
+    for section in [own, *[own.replace(ACTOR, REF)] * run.has_reference_model]:
+        keys = [f"{section}.dist_checkpointing_path", f"{section}.use_dist_checkpointing"]
+        if run.get(keys[1]) and not run.get(keys[0]) and run.get(f"{ACTOR}.load_weight", True):
+            yield error(keys, "The weights are to come from a Megatron checkpoint, and no path is given.", "Give it.")
+    if run.get(key := f"{own}.use_mbridge") is False and not run.legacy_workers and run.verl >= (0, 7):
+        yield error([key], "This verl builds a Megatron model only through a bridge.", "Remove the setting.")
 
 
 @rule("train")

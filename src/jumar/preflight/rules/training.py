@@ -40,7 +40,7 @@ def expert_grid(run: Run) -> Iterator[Finding]:
     if layout.devices % size and not (follows and layout.expert == 1):  # that is the fault of the first grid again
         product = f"expert {layout.expert} x expert-tensor {layout.expert_tensor} x pipeline {layout.pipeline} = {size}"
         unset = " The expert-tensor size is unset, and so equals the tensor size." * (follows and layout.tensor > 1)
-        keys = [*map(layout.key, ("expert", "expert_tensor", "pipeline")), NODES]
+        keys = [*map(layout.key, ("expert", "expert_tensor", "pipeline", *["tensor"] * follows)), NODES]
         yield error(keys, f"{layout.devices} devices do not divide into groups of {product}.{unset}")
 
 
@@ -184,7 +184,7 @@ def reference_layout(run: Run) -> Iterator[Finding]:
 
 @rule("train")
 def training_checkpoint(run: Run) -> Iterator[Finding]:
-    if run.shape.fp8 and run.stack.accelerator == "npu":
+    if run.shape.quantization == "fp8" and run.stack.accelerator == "npu":
         cause = "config.json describes FP8 weights, which NPUs cannot train."
         fix = "Expand them with `jumar dequantize`, or a recipe's `model.dequantize`."
         yield warning([f"{MODEL}.path"], cause, fix)
