@@ -29,7 +29,7 @@ from jumar.preflight.bare import Command, check_command
 from jumar.preflight.devices import GIB, device_named
 from jumar.preflight.memory import training_memory
 from jumar.preflight.model import known_models
-from jumar.preflight.recipe import check_data, examine
+from jumar.preflight.recipe import examine
 
 ROOT = Path(__file__).parents[1]
 PROGRAMS = Path(sys.executable).parent
@@ -68,7 +68,6 @@ CASES = {
         2,
         {f"{ROLLOUT}.n": 3, f"{ACTOR}.ppo_mini_batch_size": 1, f"{ACTOR}.use_dynamic_bsz": True},
     ),
-    "data-rows": ("tiny", 1, {"data.train_max_samples": 4}),
     "memory": ("smol", 1, FULL_LENGTH),
     "memory-recomputed": ("smol", 1, FULL_LENGTH | {"actor_rollout_ref.model.enable_gradient_checkpointing": True}),
 }
@@ -143,11 +142,8 @@ def real_run(name: str, python: Path, model: Path, work: Path) -> None:
     recipe["train"] = {"devices_per_node": devices, "overrides": overrides | {"trainer.total_training_steps": 1}}
     file, project = work / "config/recipes/case.yaml", Project(work)
     file.write_text(json.dumps(recipe))
-    subprocess.run([PROGRAMS / "snakemake", "data_case"], cwd=work, check=True, capture_output=True)
-    setup = load_setup(project, "case", project.site("local"))
-    verdict = examine(setup)
-    findings = verdict.findings + check_data(setup, work / "results/case/data", Path(recipe["model"]["path"]))
-    errors = sorted({finding.rule for finding in findings if finding.level == "error"})
+    verdict = examine(load_setup(project, "case", project.site("local")))
+    errors = sorted({finding.rule for finding in verdict.findings if finding.level == "error"})
     file.write_text(json.dumps(recipe | {"waive": errors}))
     with (log := work / f"{name}.log").open("w") as output:
         process = subprocess.Popen([PROGRAMS / "snakemake", "train_case"], cwd=work, stdout=output, stderr=output)

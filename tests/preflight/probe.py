@@ -60,7 +60,7 @@ def megatron(draws):
     return [refusal(build, draw) for draw in draws]
 
 
-def verl(draws):
+def verl(question):
     import hydra
     import verl
     from omegaconf import OmegaConf
@@ -84,6 +84,7 @@ def verl(draws):
 
     def start(draw):
         config = configs[draw["engine"]]
+        config.critic.model.path = question["model"]
         for key, value in draw["settings"].items():  # every draw sets the same keys
             OmegaConf.update(config, key, value)
         validate_config(config, need_reference_policy(config), need_critic(config))
@@ -106,7 +107,7 @@ def verl(draws):
         for section in [rollout, config.actor_rollout_ref.ref][: 1 + need_reference_policy(config)]:
             cut(padded, *shared, section.log_prob_micro_batch_size_per_gpu, section.log_prob_max_token_len_per_gpu)
 
-    return [refusal(start, draw) for draw in draws]
+    return [refusal(start, draw) for draw in question["draws"]]
 
 
 def parameters(configs):

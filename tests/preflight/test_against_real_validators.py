@@ -160,7 +160,13 @@ def ask(stack_python, tmp_path_factory):
 @pytest.fixture(scope="module")
 def real(ask, smol_model):
     prompts = {"model": str(smol_model), "prompts": PROMPTS}
-    return ask("0.16.0", verl=draws(verl_draw, 250), parameters=CONFIGS, prompts=prompts, scorers=SOURCES)
+    return ask(
+        "0.16.0",
+        verl={"model": str(smol_model), "draws": draws(verl_draw, 250)},
+        parameters=CONFIGS,
+        prompts=prompts,
+        scorers=SOURCES,
+    )
 
 
 def broken_rules(engine, settings, model, megatron, covered):

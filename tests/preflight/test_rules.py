@@ -58,7 +58,8 @@ CASES = [
         {},
     ),
     ("group-size?", DYNAMIC, "R.n=1", "2", {}),
-    ("critic", FIXED, "algorithm.adv_estimator=gae", "rloo", {}),
+    ("critic", f"{FIXED} critic.model.path=/critic", "algorithm.adv_estimator=gae", "rloo", {}),
+    ("critic?", DYNAMIC, "algorithm.adv_estimator=gae", "rloo", {}),
     (
         "resume-path",
         f"{DYNAMIC} trainer.resume_mode=resume_path",
@@ -219,6 +220,7 @@ def test_every_rule_has_a_case_and_is_documented():
         (f"{DYNAMIC} {RTP}=8", MOE),
         (f"{MEGATRON} {TP}=4 {EP}=4 {ETP}=4", MOE | {"size": (1, 16)}),  # the expert grid lies over the same devices
         (f"{MEGATRON} {PP}=2 {FIRST}=20 {LAST}=16", {}),
+        (f"{MEGATRON} {FIRST}=36 {LAST}=36", {}),
         (f"{MEGATRON} {PP}=8 +O.noop_layers='1,2,3,4'", {}),
         (f"{MEGATRON} {PP}=8 +O.num_layers=8", {}),
         (f"{MEGATRON} {PP}=8 +D.override_config.model_config.num_hidden_layers=8", {}),

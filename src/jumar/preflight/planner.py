@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from jumar.config.stack import Stack
+from jumar.config.verl.arguments import Arguments, parse_arguments
+from jumar.config.verl.values import Unresolved
 from jumar.errors import JumarError, fault, raise_all
 from jumar.preflight.bare import Command, examine_command, find_stack
 from jumar.preflight.cost import rollout_seconds, update_seconds
@@ -28,7 +31,10 @@ from jumar.preflight.run import (
     REF,
     ROLLOUT,
     SAMPLES,
+    BadValue,
+    Moot,
     Run,
+    Unjudged,
 )
 from jumar.preflight.shape import ModelShape, ShapeError, read_config, shape_of
 from jumar.train.hydra import override
@@ -88,10 +94,23 @@ def plan_layouts(command: Command) -> Layouts:
         shape = shape_of(read_config(command.model))
     except ShapeError as why:
         raise fault(command.model, f"The model's config.json cannot be used: {why}.") from None
-    command = replace(command, devices_per_node=command.devices_per_node or command.device.per_node)
-    searches = [_Search(command, shape, engine) for engine in _engines(command)]
+    try:
+        return _plan(command, shape)
+    except BadValue as bad:
+        raise fault(bad.key, bad.cause) from None
+    except (Moot, Unjudged, Unresolved) as why:
+        cause = f"Layouts cannot be planned with these overrides{f': {why}' * bool(str(why))}."
+        raise fault("jumar plan", cause, "Give only lengths, batch sizes and the sizes to keep.") from None
+
+
+def _plan(command: Command, shape: ModelShape) -> Layouts:
+    assert command.device
+    arguments = parse_arguments(command.words)
+    if not command.devices_per_node and all(override.key != PER_NODE for override in arguments.overrides):
+        command = replace(command, devices_per_node=command.device.per_node)
+    searches = [_Search(command, shape, engine) for engine in _engines(arguments, find_stack(command.stack))]
     run, per_node = searches[0].run, searches[0].run.count(PER_NODE)
-    nodes = command.nodes or searches[0].given.get(NODES)
+    nodes = command.nodes or (run.count(NODES) if NODES in searches[0].given else None)
     if nodes and run.changed({NODES: nodes}).devices > MAX_DEVICES:
         raise fault("--nodes", f"The limit is {MAX_DEVICES:,} devices.")
     # BF16 weights and gradients are the least that training holds.
@@ -104,16 +123,23 @@ def plan_layouts(command: Command) -> Layouts:
     nodes = nodes or fewest
     choices = [choice for search in searches for choice in search.choices(nodes)] if nodes else []
     choices.sort(key=lambda choice: (choice.seconds, choice.peak))
+    if choices:  # what the overrides get wrong whatever the layout
+        findings = examine_command(replace(command, words=choices[0].overrides, nodes=nodes)).findings
+        raise_all(finding.as_error() for finding in findings if finding.level == "error")
     rollouts = searches[0].rollouts(searches[0].on(nodes)[0]) if nodes else []
     return Layouts(shape, nodes, per_node, fewest, run.sequence, choices, rollouts)
 
 
-def _engines(command: Command) -> list[str]:
+def _engines(arguments: Arguments, stack: Stack) -> list[str]:
     """Both, unless the overrides have made the choice or the stack has no Megatron."""
-    words = " ".join(command.words)
-    if "megatron" in words:
+    said = [
+        str(each.value) if each.key.endswith(("model_engine", ".strategy")) else each.key
+        for each in arguments.overrides
+    ]
+    if "megatron" in " ".join([arguments.config_name, *said]):
         return ["megatron"]
-    return ["fsdp"] if "fsdp" in words or not find_stack(command.stack).megatron else ["megatron", "fsdp"]
+    is_fsdp = "dp" in said or any("fsdp" in word or "ulysses" in word for word in said)
+    return ["fsdp"] if is_fsdp or not stack.megatron else ["megatron", "fsdp"]
 
 
 def _divisors(number: int, most: int | None = None) -> list[int]:
@@ -132,7 +158,7 @@ class _Search:
         self.selector = ["--config-name=ppo_megatron_trainer"] if engine == "megatron" else []
         verdict = examine_command(replace(command, words=self.selector + command.words))
         unreadable = ("syntax", "unknown-key", "existing-key", "wrong-type")
-        raise_all(each.as_error() for each in verdict.findings if each.rule in unreadable)
+        raise_all(each.as_error() for each in verdict.findings if each.rule in unreadable and each.level == "error")
         if not verdict.runs:
             raise JumarError("\n".join(str(each.as_error()) for each in verdict.findings))
         self._words = command.words

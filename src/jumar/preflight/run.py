@@ -1,6 +1,5 @@
 """Everything that the rules judge: settings, model, stack and device."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
@@ -62,7 +61,7 @@ class Run:
         return None if self.values.get(key) is None else self.count(key)
 
     def number(self, key: str, default: float) -> float:
-        if type(value := self.values.get(key, default)) not in (int, float) or not math.isfinite(value):
+        if type(value := self.values.get(key, default)) not in (int, float) or not abs(value) < MAX_COUNT:
             raise BadValue(key, "a number", value)
         return float(value)
 

@@ -221,6 +221,9 @@ def _mapping(config: dict[str, Any], key: str) -> dict[str, Any]:
 
 
 def _sparse_layers(config: dict[str, Any], layers: int, dense: int) -> tuple[bool, ...]:
+    for key, sparse in (("mlp_layer_types", "sparse"), ("moe_layer_freq", 1)):
+        if isinstance(kinds := config.get(key), list) and len(kinds) >= layers:
+            return tuple(kind == sparse for kind in kinds[:layers])
     step, plain = config.get("decoder_sparse_step"), config.get("mlp_only_layers")
     step, plain = step if type(step) is int and step > 0 else 1, plain if isinstance(plain, list) else []
     return tuple(layer >= dense and (layer + 1) % step == 0 and layer not in plain for layer in range(layers))

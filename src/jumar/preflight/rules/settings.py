@@ -10,6 +10,7 @@ from jumar.preflight.rules.registry import rule
 from jumar.preflight.run import ACTOR, MODEL, REF, ROLLOUT, SAMPLES, Run
 
 _KL_KINDS = [kind + plus for kind in ("kl", "k1", "abs", "mse", "k2", "low_var_kl", "k3") for plus in ("", "+")]
+_PLACEHOLDER = "~/models/deepseek-llm-7b-chat"
 _MAX_LORA_RANK = 512
 _GROUP_ESTIMATORS = {"grpo", "grpo_vectorized", "grpo_passk", "rloo", "rloo_vectorized"}
 
@@ -137,10 +138,13 @@ def group_size(run: Run) -> Iterator[Finding]:
 
 @rule("train")
 def critic(run: Run) -> Iterator[Finding]:
-    if not run.has_critic or run.get("critic.use_dynamic_bsz"):
+    if not run.has_critic:
         return
+    if run.get(key := "critic.model.path") == _PLACEHOLDER:
+        cause = "The run has a critic, and its model is still verl's placeholder."
+        yield warning([key, "algorithm.adv_estimator"], cause, "Set it, or `algorithm.adv_estimator=grpo`.")
     keys = ["critic.ppo_micro_batch_size_per_gpu", "critic.ppo_micro_batch_size"]
-    if all(run.get(key) is None for key in keys):
+    if not run.get("critic.use_dynamic_bsz") and all(run.get(key) is None for key in keys):
         cause = "The run has a critic, since verl's default estimator is GAE, and the critic has no micro-batch size."
         yield error(
             [keys[0], "algorithm.adv_estimator"], cause, "Set it, or `algorithm.adv_estimator=grpo` for no critic."
