@@ -159,6 +159,11 @@ def test_published_layouts_are_among_those_that_fit(command, model, device, node
         ("A.use_kl_loss=True", "Qwen3-30B-A3B", "ascend-vllm011"),
         ("A.use_dynamic_bsz=True data.max_response_length=30000 data.train_batch_size=24", "Qwen3-8B", "ascend-verl09"),
         ("", "Qwen2.5-0.5B", "cuda"),
+        (
+            "M.expert_tensor_parallel_size=2 R.tensor_model_parallel_size=4 R.expert_parallel_size=4",
+            "Qwen3-30B-A3B",
+            "ascend-vllm013",
+        ),
     ],
 )
 def test_planned_overrides_pass_the_check_and_one_host_fewer_has_none(command, text, model, stack):
@@ -166,8 +171,8 @@ def test_planned_overrides_pass_the_check_and_one_host_fewer_has_none(command, t
     found = plan_layouts(asked)
     assert found.nodes == found.fewest_nodes
     for choice in [*found.choices[:3], found.choices[-1]]:
-        findings = check_command(replace(asked, words=choice.overrides)).findings
-        assert {each.rule for each in findings} <= {"no-checkpoints", "weight-layout"}, choice.overrides
+        findings = check_command(replace(asked, words=found.overrides(choice))).findings
+        assert {each.rule for each in findings} <= {"no-checkpoints", "weight-layout"}, found.overrides(choice)
     assert found.nodes == 1 or not plan_layouts(replace(asked, nodes=found.nodes - 1)).choices
 
 

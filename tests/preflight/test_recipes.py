@@ -131,8 +131,8 @@ def write_rows(folder, lengths, source="openai/gsm8k"):
             {"prompt-length": "warning", "data-rows": "error"},
         ),
         ("stack: ascend-vllm013", [33] * 8, "mine", {"prompt-length": "error"}),
-        ("reward: null", [5] * 8, "mine", {"reward": "error"}),
-        ("reward: null", [5] * 8, "aime25", {}),
+        ("reward: null\ndata: {dataset: gsm8k}", [5] * 8, "mine", {"reward": "error"}),
+        ("reward: null\ndata: {dataset: gsm8k}", [5] * 8, "aime25", {}),
     ],
 )
 def test_the_data_is_checked(workspace, letters, text, lengths, source, expected):

@@ -22,7 +22,7 @@ _NAMES = {
     "cache": ("kv_cache_dtype", "kv-cache-dtype"),
     "sleep": ("enable_sleep_mode", "enable-sleep-mode"),
 }
-_PATCHED_DATA = f"{ROLLOUT}.rollout_data_parallel_size"
+PATCHED_DATA = f"{ROLLOUT}.rollout_data_parallel_size"
 SERVE_NODES, SERVE_DEVICES, SERVE_REPLICAS = "serve.nodes", "serve.devices_per_node", "serve.replicas_per_node"
 
 
@@ -96,8 +96,8 @@ def _key(run: Run, engine: str, name: str) -> str:
     own, option = _NAMES[name]
     if run.stage == "serve":
         return {"tensor": SERVE_DEVICES, "data": SERVE_NODES}.get(name, f"serve.arguments.{option}")
-    if name == "data" and run.get(_PATCHED_DATA):
-        return _PATCHED_DATA
+    if name == "data" and run.get(PATCHED_DATA):
+        return PATCHED_DATA
     direct = f"{ROLLOUT}.engine_kwargs.{engine}.{option.replace('-', '_')}"
     return (
         direct
@@ -124,6 +124,6 @@ def _rollout(run: Run) -> Engine:
     tensor, data, pipeline, expert = (
         run.count(_key(run, name, size), 1) for size in ("tensor", "data", "pipeline", "expert")
     )
-    spread = expert > 1 or (data > 1 and _key(run, name, "data") == _PATCHED_DATA)
+    spread = expert > 1 or (data > 1 and _key(run, name, "data") == PATCHED_DATA)
     spread = spread or bool(run.get(f"{ROLLOUT}.engine_kwargs.vllm.enable_expert_parallel"))
     return Engine(run, name, run.count(PER_NODE), tensor, data, pipeline, spread)

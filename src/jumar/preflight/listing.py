@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from jumar.preflight.devices import GIB
-from jumar.preflight.planner import Choice, Layouts, Rollout
+from jumar.preflight.planner import Layouts
+from jumar.preflight.search import Choice, Rollout
 
 
 def _rollout(rollout: Rollout) -> dict[str, Any]:
@@ -27,7 +28,7 @@ def as_json(layouts: Layouts) -> dict[str, Any]:
                 "peak_bytes": round(choice.peak),
                 "host_bytes": round(choice.host),
                 "cost": round(choice.seconds / layouts.choices[0].seconds, 3),
-                "overrides": choice.overrides,
+                "overrides": layouts.overrides(choice),
             }
             for choice in layouts.choices
         ],
@@ -69,7 +70,7 @@ def as_text(layouts: Layouts, top: int, pick: int) -> Iterator[str]:
     yield from ("  ".join(map(str.rjust, row, widths)) for row in rows)
     pick = min(pick, len(choices))
     yield f"\nOverrides for layout {pick}:"
-    yield " \\\n".join(f"  {shlex.quote(word)}" for word in choices[pick - 1].overrides)
+    yield " \\\n".join(f"  {shlex.quote(word)}" for word in layouts.overrides(choices[pick - 1]))
 
 
 def _row(choice: Choice, best: Choice) -> list[str]:

@@ -1,6 +1,5 @@
 """All that `jumar check RECIPE` looks at: the recipe, its fit to the site, and its data where that exists."""
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,10 +32,8 @@ def examine_recipe(root: Path, name: str, site: str, device: Device | None, host
             part(setup)
         except JumarError as error:
             verdict.findings.append(finding_of(error, "input"))
-    data = None
-    with suppress(JumarError):  # reported just above
-        data = plan_data(setup).folder(setup.results) if recipe.train else None
-    if data and read_manifest(data):
+    is_readable = all(finding.rule != "input" for finding in verdict.findings)
+    if recipe.train and is_readable and read_manifest(data := plan_data(setup).folder(setup.results)):
         verdict.findings += check_data(setup, data, model_folder(setup))
     return verdict.settled(recipe.waive)
 

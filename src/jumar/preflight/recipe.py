@@ -16,6 +16,7 @@ from jumar.preflight.memory import training_memory
 from jumar.preflight.model import model_config
 from jumar.preflight.run import NODES, PER_NODE, BadValue, Moot, Run, Unjudged
 from jumar.preflight.verdict import Verdict
+from jumar.rewards.file import reward_settings
 from jumar.serve.plan import serving
 from jumar.train.settings import (
     KEEP,
@@ -44,7 +45,7 @@ def check_data(setup: Setup, data_folder: Path, model_folder: Path | None) -> li
         return []
     run = Run(composed.values, setup.stack.value, release=composed.release)
     files = [data_folder / "train.parquet"], [data_folder / "test.parquet"]
-    findings = data_findings(run, *files, model_folder, own_reward=bool(recipe.reward))
+    findings = data_findings(run, *files, model_folder, own_reward=bool(reward_settings(setup)))
     return [_located(setup, finding) for finding in findings if finding.rule not in recipe.waive]
 
 
