@@ -141,6 +141,13 @@ def test_the_data_is_checked(workspace, letters, text, lengths, source, expected
     assert {each.rule: each.level for each in findings} == expected
 
 
+def test_data_that_cannot_be_read_is_a_finding(workspace, letters):
+    write_rows(letters, [5] * 8)
+    (letters / "train.parquet").write_text("question,answer")
+    [finding] = check_data(setup_of(workspace, "extend: smoke\n", "local"), letters, letters)
+    assert (finding.rule, finding.level) == ("data-rows", "error")
+
+
 def test_the_bare_form_works_outside_a_project_and_imports_nothing_heavy(models, letters):
     write_rows(letters, [5] * 3)
     argv = [

@@ -12,12 +12,12 @@ import pyarrow.json
 import pyarrow.parquet
 
 from jumar.config.verl.values import Unresolved
-from jumar.errors import fault
 from jumar.preflight.finding import Finding, error, warning
 from jumar.preflight.prompts import NoTokenizer, prompt_lengths
 from jumar.preflight.run import MAX_PROMPT, MODEL, PROMPTS, BadValue, Run
 
 TRAIN_FILES, VAL_FILES, FILTER = "data.train_files", "data.val_files", "data.filter_overlong_prompts"
+_JSON = (".json", ".jsonl")
 # What `verl.utils.reward_score.default_compute_score` has a scorer for.
 SCORED = re.compile(
     r"openai/gsm8k|lighteval/MATH|DigitalLearningGmbH/MATH-lighteval|HuggingFaceH4/MATH-500|math|math_dapo(_reasoning)?"
@@ -46,8 +46,14 @@ def data_findings(
 
 def _split_findings(run: Run, key: str, files: list[Path], model: Path | None, own_reward: bool) -> Iterator[Finding]:
     prompt, source = str(run.get("data.prompt_key")), str(run.get("data.reward_fn_key"))
-    columns = _read(files, [prompt, source])
     what = "training" if key == TRAIN_FILES else "validation"
+    try:
+        columns = _read(files, [prompt, source])
+    except pa.ArrowException as problem:
+        # verl's reader takes more forms of JSON than this one.
+        level, rule = (warning, "not-judged") if any(path.suffix in _JSON for path in files) else (error, "data-rows")
+        yield replace(level([key], f"The {what} data cannot be read: {problem}"), rule=rule)
+        return
     if missing := [name for name in (prompt, source) if name not in columns]:
         cause = f"The {what} data has no column `{missing[0]}`."
         yield replace(error([key], cause, "`jumar prepare` writes a table in verl's form."), rule="data-rows")
@@ -97,13 +103,10 @@ def _read(files: list[Path], names: list[str]) -> dict[str, list[Any]]:
     """Only the columns that every file has."""
     columns: dict[str, list[Any]] = {name: [] for name in names}
     for path in files:
-        try:
-            if path.suffix in (".json", ".jsonl"):
-                table = pyarrow.json.read_json(path)
-            else:
-                file = pyarrow.parquet.ParquetFile(path)
-                table = file.read([name for name in columns if name in file.schema_arrow.names])
-        except pa.ArrowException as problem:
-            raise fault(path, f"The rows cannot be read: {problem}", "verl reads Parquet and JSON lines.") from None
+        if path.suffix in _JSON:
+            table = pyarrow.json.read_json(path)
+        else:
+            file = pyarrow.parquet.ParquetFile(path)
+            table = file.read([name for name in columns if name in file.schema_arrow.names])
         columns = {name: rows + table[name].to_pylist() for name, rows in columns.items() if name in table.column_names}
     return columns

@@ -25,6 +25,8 @@ def prompt_lengths(
     """Exact for every prompt that may exceed `limit`; for the others, some number up to it."""
     if not model or not (model / "tokenizer.json").is_file():
         raise NoTokenizer("the model's folder has no tokenizer.json")
+    if not all(isinstance(prompt, list) for prompt in prompts):
+        raise NoTokenizer("not every prompt is a list of messages, which verl expects")
     texts = _render(prompts, model, options, template)
     # A token has at least one byte, so most prompts need no tokenizer. The margin is for a space put in front.
     doubtful = list({text: None for text in texts if len(text.encode()) + 16 > limit})

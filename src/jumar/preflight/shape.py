@@ -164,9 +164,9 @@ def shape_of(whole: dict[str, Any]) -> ModelShape:
             raise ShapeError(f"it has no `{_NAMES[name].split()[0]}`")
         value = config[key] if key else default
         least, most = int(default is None), MAX_LAYERS if name == "layers" else 1 << 40
-        if type(value) is not int or not least <= value <= most:
+        if type(value) not in (int, float) or not least <= value <= most or value % 1:
             raise ShapeError(f"its `{key}` is `{str(value)[:40]}`, not a whole number from {least} to {most:,}")
-        return value
+        return int(value)
 
     layers, hidden, heads = size("layers", None), size("hidden", None), size("heads", None)
     family = str(whole.get("model_type"))
