@@ -44,6 +44,8 @@ CASES = [
     ("weight-source", f"{MEGATRON} M.use_dist_checkpointing=True", "M.dist_checkpointing_path=", "/weights", {}),
     ("weight-source", MEGATRON, "M.use_mbridge=False", "True", {}),
     ("wrong-type?", DYNAMIC, "data.return_raw_chat=", "True", {}),
+    ("ignored-setting?", DYNAMIC, "custom_reward_function.path=mine.py", "null", {}),
+    ("ignored-setting?", DYNAMIC, "A.fsdp_config.ulysses_sequence_parallel_size=2", "1", OLD),
     ("engine-config", DYNAMIC, "A.strategy=megatron", "fsdp2", {}),
     ("rollout-engine", DYNAMIC, "R.name=vlm", "vllm", {}),
     ("rollout-engine", DYNAMIC, "R.mode=sync", "async", {}),

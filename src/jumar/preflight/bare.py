@@ -106,7 +106,7 @@ def _data_findings(run: Run, model: Path | None) -> list[Finding]:
         return [Finding(("data.train_files",), cause, level="warning", rule="not-judged")]
     from jumar.preflight.data import data_findings
 
-    keys = ["custom_reward_function.path", "reward.custom_reward_function.path", "reward.reward_manager.module.path"]
-    own_reward = any(map(run.get, [*keys, "reward_model.enable", "reward.reward_model.enable"]))
+    keys = ["reward.custom_reward_function.path", "reward.reward_manager.module.path", "reward.reward_model.enable"]
+    own_reward = any(map(run.get, keys + ["custom_reward_function.path", "reward_model.enable"] * (run.verl < (0, 9))))
     folder = model.parent if model and model.is_file() else model
     return data_findings(run, train, [path for path in held_out if path.is_file()], folder, own_reward)

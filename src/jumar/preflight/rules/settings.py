@@ -11,6 +11,13 @@ from jumar.preflight.run import ACTOR, MODEL, REF, ROLLOUT, SAMPLES, Run
 
 _KL_KINDS = [kind + plus for kind in ("kl", "k1", "abs", "mse", "k2", "low_var_kl", "k3") for plus in ("", "+")]
 _PLACEHOLDER = "~/models/deepseek-llm-7b-chat"
+_OLD_REWARD_KEYS = {
+    "custom_reward_function.path": "reward.custom_reward_function.path",
+    "reward_model.enable": "reward.reward_model.enable",
+    "reward_model.reward_manager": "reward.reward_manager.name",
+    "reward_model.reward_kwargs": "reward.reward_kwargs",
+    "sandbox_fusion.url": "reward.sandbox_fusion.url",
+}
 _MAX_LORA_RANK = 512
 _GROUP_ESTIMATORS = {"grpo", "grpo_vectorized", "grpo_passk", "rloo", "rloo_vectorized"}
 
@@ -100,6 +107,17 @@ def weight_source(run: Run) -> Iterator[Finding]:
 
 
 @rule("train")
+def ignored_setting(run: Run) -> Iterator[Finding]:
+    """These keys are still in verl's files, so nothing refuses them."""
+    moved = _OLD_REWARD_KEYS if run.verl >= (0, 9) else {}
+    if run.legacy_workers and run.count(inner := f"{ACTOR}.fsdp_config.ulysses_sequence_parallel_size", 1) > 1:
+        moved = {inner: f"{ACTOR}.ulysses_sequence_parallel_size"}
+    for old, new in moved.items():
+        if run.get(old) and run.get(old) != run.get(new):
+            yield warning([old, new], "This verl takes the setting, and never reads it.", f"Set `{new}`.")
+
+
+@rule("train")
 def validation_temperature(run: Run) -> Iterator[Finding]:
     keys = [f"{ROLLOUT}.temperature", f"{ROLLOUT}.val_kwargs.do_sample"]
     if run.get(keys[1]) and run.number(keys[0], 1) <= 0:
@@ -115,7 +133,7 @@ def lora_rank(run: Run) -> Iterator[Finding]:
 
 @rule("train")
 def overlong_buffer(run: Run) -> Iterator[Finding]:
-    for section in ("reward.reward_kwargs", "reward_model.reward_kwargs"):
+    for section in ["reward.reward_kwargs", *["reward_model.reward_kwargs"] * (run.verl < (0, 9))]:
         buffer, limit = f"{section}.overlong_buffer_cfg.len", f"{section}.max_resp_len"
         manager = run.get("reward.reward_manager.name"), run.get("reward_model.reward_manager")
         if "dapo" in manager and run.get(f"{section}.overlong_buffer_cfg.enable"):
