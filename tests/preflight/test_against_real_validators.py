@@ -189,7 +189,7 @@ def assert_agreement(cases, ours, theirs, covered):
 
 
 @pytest.mark.parametrize("release", ["0.16.0", "0.12.1"])
-def test_layouts_get_megatrons_verdict(release, real, ask):
+def test_layouts_get_megatrons_verdict(release, request, ask):
     cases, ours = draws(megatron_draw, 600, release), []
     for case in cases:
         settings = {f"{ACTOR}.megatron.{key}": value for key, value in case["sizes"].items()}
@@ -206,7 +206,8 @@ def test_layouts_get_megatrons_verdict(release, real, ask):
                 "megatron", settings | {"trainer.n_gpus_per_node": case["devices"]}, model, release, MEGATRON_RULES
             )
         )
-    assert_agreement(cases, ours, (real if release == "0.16.0" else ask(release))["megatron"], MEGATRON_RULES)
+    answers = request.getfixturevalue("real") if release == "0.16.0" else ask(release)
+    assert_agreement(cases, ours, answers["megatron"], MEGATRON_RULES)
 
 
 def test_batches_and_settings_get_verls_verdict(real):
