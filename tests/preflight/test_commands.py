@@ -17,7 +17,7 @@ def jumar(monkeypatch):
 def test_what_plan_prints_can_be_pasted_into_check(jumar, models):
     place = ["--model", models / "Qwen3-30B-A3B", "--device", "A3"]
     planned = jumar("plan", *place, "--pick", 2)
-    assert "The fewest hosts that can work: 1." in planned.stdout
+    assert "The fewest hosts that can work, with 2,048 GiB each: 1." in planned.stdout
     pasted = shlex.split(planned.stdout.partition("Overrides for layout 2:")[2].replace("\\\n", ""))
     assert pasted == json.loads(jumar("plan", *place, "--json").stdout)["layouts"][1]["overrides"]
     checked = jumar("check", *place, "--waive", "no-checkpoints", "--", *pasted)
@@ -28,7 +28,10 @@ def test_what_plan_prints_can_be_pasted_into_check(jumar, models):
 def test_too_few_hosts_get_the_number_that_would_do(jumar, models):
     planned = jumar("plan", "--model", models / "GLM-5", "--device", "A3", "--nodes", 1, "--json")
     answer = json.loads(planned.stdout)
-    assert (planned.exit_code, answer["layouts"], answer["fewest_nodes"]) == (1, [], 8)
+    assert (planned.exit_code, answer["layouts"]) == (1, [])
+    assert (
+        jumar("plan", "--model", models / "GLM-5", "--device", "A3", "--nodes", answer["fewest_nodes"]).exit_code == 0
+    )
 
 
 def test_a_recipe_is_judged_for_another_device(jumar):

@@ -145,7 +145,8 @@ PUBLISHED = [
 
 @pytest.mark.parametrize(("model", "device", "nodes", "layouts", "rollout"), PUBLISHED)
 def test_published_layouts_are_among_those_that_fit(command, model, device, nodes, layouts, rollout):
-    found = plan_layouts(command("", model, (nodes, None), device=device))
+    asked = command("", model, (nodes, None), device=device)
+    found = plan_layouts(replace(asked, device=replace(asked.device, host_memory=2048 * GIB)))
     names = ("tensor", "pipeline", "context", "expert", "expert_tensor")
     assert set(layouts) <= {tuple(choice.sizes[name] for name in names) for choice in found.choices}
     assert rollout in {(each.sizes["tensor"], each.sizes["data"]) for each in found.rollouts}

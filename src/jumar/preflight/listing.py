@@ -18,6 +18,7 @@ def as_json(layouts: Layouts) -> dict[str, Any]:
         "parameters": layouts.shape.parameters,
         "nodes": layouts.nodes,
         "devices_per_node": layouts.devices_per_node,
+        "host_memory_bytes": layouts.host_memory,
         "fewest_nodes": layouts.fewest_nodes,
         "sequence_length": layouts.sequence,
         "layouts": [
@@ -44,7 +45,8 @@ def as_text(layouts: Layouts, top: int, pick: int) -> Iterator[str]:
     if not layouts.fewest_nodes:
         yield "No layout fits, on any number of hosts. Shorten the sequences, or give fewer overrides."
         return
-    yield f"The fewest hosts that can work: {layouts.fewest_nodes}."
+    hosts = f", with {layouts.host_memory // GIB:,} GiB each" if layouts.host_memory else ""
+    yield f"The fewest hosts that can work{hosts}: {layouts.fewest_nodes}."
     if not choices:
         yield f"No layout on {size} passes every rule and fits."
         return

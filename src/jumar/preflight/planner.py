@@ -28,6 +28,7 @@ class Layouts:
     shape: ModelShape
     nodes: int | None
     devices_per_node: int
+    host_memory: int | None
     fewest_nodes: int | None
     sequence: int
     choices: list[Choice]
@@ -76,7 +77,17 @@ def _plan(command: Command) -> Layouts:
         findings = examine_command(replace(command, words=overrides(choices[0]))).findings
         raise_all(finding.as_error() for finding in findings if finding.level == "error")
     rollouts = searches[0].rollouts(nodes) if nodes else []
-    return Layouts(run.shape, nodes, run.count(PER_NODE), fewest, run.sequence, choices, rollouts, overrides)
+    return Layouts(
+        run.shape,
+        nodes,
+        run.count(PER_NODE),
+        device_of(run).host_memory,
+        fewest,
+        run.sequence,
+        choices,
+        rollouts,
+        overrides,
+    )
 
 
 def _engines(arguments: Arguments, stack: Stack) -> list[str]:
