@@ -1,12 +1,16 @@
-"""Write envs/verl/VERSION.keys, the settings of one verl release, so that recipes are checked without verl.
+"""Record the configuration of a verl release, so that recipes are checked without verl.
 
-Usage: python scripts/verl_keys.py VERSION...
+Usage: python scripts/verl_keys.py VERSION...            a release on PyPI, for Jumar to ship
+       python scripts/verl_keys.py NAME --source FOLDER  a checkout or a fork, as envs/verl/NAME.keys
 
-A line is `KEY TYPE`, or `GROUP/ CHOICE,CHOICE` for one of Hydra's config groups.
+A line is `KEY TYPE`, `file:PATH JSON` for one of Hydra's input files, `class:NAME FIELD,FIELD` for a dataclass,
+or `choice:KEY NAME,NAME` for a setting that takes one of the names in verl's source.
 """
 
 import argparse
 import ast
+import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -14,14 +18,23 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from hydra import compose, initialize_config_dir
-from hydra.errors import HydraException
-from omegaconf import DictConfig, ListConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf import OmegaConf
 
-KEYS_FOLDER = Path(__file__).parent.parent / "envs/verl"
-_TYPES = {bool: "boolean", int: "number", float: "number", str: "text", ListConfig: "list", DictConfig: "mapping"}
+from jumar.config.verl.compose import DEFAULT_CONFIG, Override, compose
+from jumar.config.verl.release import OWN, SHIPPED, Release
+from jumar.config.verl.values import Unresolved, Values
+
+_HEADER = "# Written by scripts/verl_keys.py from verl's source (Apache-2.0, Bytedance Ltd. and contributors)."
+# Each setting's names stand in quotes in what this pattern finds in this file.
+_CHOICES = {
+    "algorithm.adv_estimator": ("trainer/ppo/core_algos.py", r'(?m)^    [A-Z_]+ = "\w+"$'),
+    "actor_rollout_ref.actor.policy_loss.loss_mode": ("**/*.py", r'(?m)^@register_policy_loss\("\w+"\)'),
+    "actor_rollout_ref.actor.loss_agg_mode": ("workers/config/actor.py", r"valid_loss_agg_modes = \[[^]]*"),
+    "trainer.logger": ("utils/tracking.py", r"supported_backend = \[[^]]*"),
+}
+_TYPES = {bool: "boolean", int: "number", float: "number", str: "text", list: "list", dict: "mapping"}
 
 
 def fetch(version: str, folder: Path) -> Path:
@@ -34,52 +47,67 @@ def fetch(version: str, folder: Path) -> Path:
 
 
 def describe(release: Path) -> str:
-    tree = release.resolve() / "verl/trainer/config"
-    groups = {folder.name: sorted(file.stem for file in folder.glob("*.yaml")) for folder in tree.iterdir()}
-    groups = {name: choices for name, choices in groups.items() if choices}
+    files = dict(_files(release / "verl/trainer/config"))
+    targets = set(re.findall(r'"_target_":"[\w.]*?(\w+)"', "".join(files.values())))
+    lines = [f"file:{name} {body}" for name, body in files.items()]
+    lines += [f"class:{name} {','.join(fields)}" for name, fields in _classes(release, targets)]
+    for key, (paths, pattern) in _CHOICES.items():
+        found = [part for file in release.glob(f"verl/{paths}") for part in re.findall(pattern, file.read_text())]
+        names = sorted(set(re.findall(r'"([\w-]+)"', "".join(found))))
+        lines += [f"choice:{key} {','.join(names)}"] * bool(names)
     seen: dict[str, set[str]] = defaultdict(set)
-    with initialize_config_dir(str(tree), version_base=None):
-        for config in _compositions(tree, groups):
-            for key, kind in _settings(config):
-                seen[key].add(kind)
-    takes_text = set(_fields_that_also_take_text(release))
-    lines = [f"{name}/ {','.join(choices)}" for name, choices in sorted(groups.items())]
+    for values in _compositions(Release("", lines)):
+        for key, kind in _settings(values, values.tree):
+            seen[key].add(kind)
+    takes_text, types = set(_fields_that_also_take_text(release)), []
     for key, kinds in sorted(seen.items()):
         known = kinds - {"any"}
-        lines.append(f"{key} {known.pop() if len(known) == 1 and key.split('.')[-1] not in takes_text else 'any'}")
-    return "\n".join(lines) + "\n"
+        types.append(f"{key} {known.pop() if len(known) == 1 and key.split('.')[-1] not in takes_text else 'any'}")
+    return "\n".join([_HEADER, *types, *lines, ""])
 
 
-def _compositions(tree: Path, groups: dict[str, list[str]]) -> Iterator[DictConfig]:
-    """Every trainer file that `main_ppo` can start from, and every choice for each group that they use."""
-    placed: set[tuple[str, str]] = set()
-    for file in sorted(tree.glob("ppo*trainer.yaml")):
-        config = compose(file.stem, return_hydra_config=True)
-        for default in config.hydra.runtime.choices:
-            group, _, package = default.removeprefix("../").partition("@")
-            if group in groups and (group, package) not in placed:
-                placed.add((group, package))
-                for choice in groups[group]:
-                    # A group with no place of its own, such as `model_engine`, steers the others.
-                    name, override = (None, f"+{group}@{package}") if package else (file.stem, group)
-                    try:
-                        yield compose(name, [f"{override}={choice}"])
-                    except HydraException:
-                        continue  # verl cannot start with this choice either
-        yield compose(file.stem)
+def _files(tree: Path) -> Iterator[tuple[str, str]]:
+    for file in sorted(tree.rglob("[!_]*.yaml")):
+        body = OmegaConf.to_container(OmegaConf.load(file))
+        assert isinstance(body, dict)
+        if header := re.match(r"#\s*@package\s+(\S+)", file.read_text()):
+            body["@package"] = header[1]
+        yield str(file.relative_to(tree).with_suffix("")), json.dumps(body, separators=(",", ":"))
 
 
-def _settings(config: DictConfig, prefix: str = "") -> Iterator[tuple[str, str]]:
-    for name in config:
+def _classes(release: Path, names: set[str]) -> Iterator[tuple[str, list[str]]]:
+    """Hydra lets any `+key` through; the dataclass behind the section's `_target_` takes only its own fields."""
+    patterns = ("verl/base_config.py", "verl/*/config/*.py", "verl/utils/*/config.py")
+    trees = [ast.parse(file.read_bytes()) for pattern in patterns for file in sorted(release.glob(pattern))]
+    classes = {node.name: node for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)}
+
+    def fields(name: str) -> set[str]:
+        if name not in classes:
+            return set()
+        own = {ast.unparse(node.target) for node in classes[name].body if isinstance(node, ast.AnnAssign)}
+        return own.union(*(fields(ast.unparse(base)) for base in classes[name].bases))
+
+    return ((name, sorted(fields(name))) for name in sorted(names & classes.keys()))
+
+
+def _compositions(release: Release) -> Iterator[Values]:
+    """Every trainer file that `main_ppo` can start from, and every engine."""
+    for name in release.choices(""):
+        if re.fullmatch(r"ppo\w*trainer", name):
+            yield compose(release, name, []).values
+    for engine in release.choices("model_engine"):
+        yield compose(release, DEFAULT_CONFIG, [Override("model_engine", engine)]).values
+
+
+def _settings(values: Values, section: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name in section:
         try:
-            value = config[name]
-        except OmegaConfBaseException:  # required, or copied from a part that is not composed here
+            value = values.get(prefix + name)
+        except Unresolved:
             value = None
-        # `${oc.select:key,{}}` gives a plain dictionary when it falls back.
-        value = OmegaConf.create(value) if isinstance(value, dict | list) else value
-        yield f"{prefix}{name!s}", _TYPES.get(type(value), "any")
-        if isinstance(value, DictConfig):
-            yield from _settings(value, f"{prefix}{name!s}.")
+        yield prefix + name, _TYPES.get(type(value), "any")
+        if isinstance(value, dict):
+            yield from _settings(values, value, f"{prefix}{name}.")
 
 
 def _fields_that_also_take_text(release: Path) -> Iterator[str]:
@@ -93,15 +121,20 @@ def _fields_that_also_take_text(release: Path) -> Iterator[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="List the settings of verl releases in envs/verl/.")
+    parser = argparse.ArgumentParser(description="Record the configuration of verl releases.")
     parser.add_argument("versions", nargs="+", metavar="VERSION", help="a release on PyPI, such as 0.9.1")
-    for version in parser.parse_args().versions:
+    parser.add_argument("--source", type=Path, help="the folder that holds the `verl` package, in place of PyPI")
+    arguments = parser.parse_args()
+    if arguments.source and not (arguments.source / "verl/trainer/config").is_dir():
+        sys.exit(f"{arguments.source} has no verl/trainer/config.")
+    (destination := Path(OWN) if arguments.source else SHIPPED).mkdir(parents=True, exist_ok=True)
+    for version in arguments.versions:
         with tempfile.TemporaryDirectory() as folder:
             try:
-                release = fetch(version, Path(folder))
+                release = arguments.source or fetch(version, Path(folder))
             except subprocess.CalledProcessError:
                 sys.exit(f"pip could not download verl {version}.")
-            (KEYS_FOLDER / f"{version}.keys").write_text(describe(release))
+            (destination / f"{version}.keys").write_text(describe(release))
 
 
 if __name__ == "__main__":
