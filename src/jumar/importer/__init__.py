@@ -1,0 +1,1 @@
+"""Turn a shell script that starts verl into a recipe, without running it."""

@@ -1,0 +1,134 @@
+"""The shell's variables, and what is still certain about them after a condition that cannot be decided."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+
+from jumar.importer.shell.doubts import HOME, SECRET, Doubts, known, unmarked
+from jumar.importer.shell.source import Budget, Place
+from jumar.secrets import is_secret
+
+ARGUMENTS, OUTPUT, INPUT, STATUS = "@", ">", "<", "?"
+"""Held as variables, so that they branch and merge like the others."""
+
+_SET_BY_A_RUN = {"$", "!", "-", "BASHPID", "BASH_VERSINFO", "BASH_VERSION", "EPOCHREALTIME", "EPOCHSECONDS", "EUID"}
+_SET_BY_A_RUN |= {"FUNCNAME", "HOSTNAME", "HOSTTYPE", "LINENO", "OSTYPE", "PPID", "RANDOM", "SECONDS", "UID"}
+
+Key = int | str
+
+
+@dataclass(frozen=True)
+class Variable:
+    items: Mapping[Key, str] = field(default_factory=dict)
+    """Plain text is the item 0."""
+    exported: Place | None = None
+    associative: bool = False
+    integer: bool = False
+
+    @property
+    def values(self) -> list[str]:
+        return [self.items[key] for key in self.keys]
+
+    @property
+    def keys(self) -> list[Key]:
+        return list(self.items) if self.associative else sorted(self.items)
+
+
+State = dict[str, Variable]
+
+
+def listing(values: list[str]) -> Variable:
+    return Variable(dict(enumerate(values)))
+
+
+def names_a_secret(name: str) -> bool:
+    """Scripts also have the likes of `WANDB_KEY` and `OBS_SK`."""
+    return is_secret(name) or name.upper().endswith(("_KEY", "_PASS", "_AK", "_SK", "_WEBHOOK", "_AUTH"))
+
+
+class Variables:
+    def __init__(self, given: Mapping[str, str], budget: Budget) -> None:
+        self.given, self.budget, self.doubts = given, budget, Doubts()
+        self.state: State = {"HOME": listing([HOME]), "IFS": listing([" \t\n"]), STATUS: listing(["0"])}
+        self.assumed_unset: dict[str, None] = {}
+        self.secrets: set[str] = set()
+        self.export_all = False
+        for name, value in given.items():
+            self.assign(name, value)
+
+    def unknown(self, cause: str) -> str:
+        return self.doubts.unknown(self.budget.where, cause)
+
+    def get(self, name: str) -> Variable:
+        if name in _SET_BY_A_RUN and name not in self.state:
+            return listing([self.unknown(f"${name} is known only while the script runs")])
+        if name not in self.state and name.isidentifier():
+            self.assumed_unset[name] = None
+        return self.state.get(name, Variable())
+
+    def text(self, name: str) -> str:
+        return self.state.get(name, Variable()).items.get(0, "")
+
+    def put(self, name: str, value: str) -> None:
+        self.budget.spend(0, len(value))
+        self.state[name] = listing([value])
+
+    def assign(self, name: str, value: str, key: Key = 0) -> None:
+        if known(value) is None and name in self.given:
+            value = self.given[name]
+        for doubt in self.doubts.within(value):
+            doubt.variable = doubt.variable or name
+        plain = unmarked(value)
+        # `MAX_TOKEN=4096` and `PROMPT_KEY=question` only sound like secrets.
+        if plain and not plain.isdigit() and (is_secret(name) or (names_a_secret(name) and len(plain) >= 16)):
+            self.secrets.add(plain)
+            value += SECRET
+        self.change(name, items={**self.state.get(name, Variable()).items, key: value})
+        if self.export_all or self.state[name].exported:
+            self.change(name, exported=self.budget.where)
+
+    def change(self, name: str, **fields: object) -> None:
+        self.state[name] = replace(self.state.get(name, Variable()), **fields)  # type: ignore[arg-type]
+        self.budget.spend(0, 5 * len(self.state[name].items))
+
+    def snapshot(self) -> State:
+        self.budget.spend(0, 10 * len(self.state))
+        return dict(self.state)
+
+    def merge(self, other: State, where: Place) -> None:
+        """Keep what this state and the other agree on."""
+        for name in self.snapshot().keys() | other.keys():
+            one, two = self.state.get(name, Variable()), other.get(name, Variable())
+            if one is two or one == two:
+                continue
+            self.budget.spend(1, sum(map(len, [*one.items.values(), *two.items.values()])))
+            cause = f"{name} depends on" if name.isidentifier() else "the value depends on"
+
+            def doubt(name: str = name, cause: str = cause) -> str:
+                if name in self.given:
+                    return self.given[name]
+                variable = name if name.isidentifier() else ""
+                return self.doubts.unknown(where, f"{cause} a condition that only a run can decide", variable)
+
+            self.state[name] = replace(one, items=_agreed(one, two, doubt), exported=one.exported or two.exported)
+
+
+def _agreed(one: Variable, two: Variable, doubt: Callable[[], str]) -> Mapping[Key, str]:
+    if one.items == two.items:
+        return one.items
+    if one.associative or two.associative:
+        keys = {**one.items, **two.items}
+        return {key: one.items[key] if one.items.get(key) == two.items.get(key) else doubt() for key in keys}
+    first, second = one.values, two.values
+    if len(first) == len(second) == 1:  # arguments gathered in one string
+        return {0: " ".join(_same_start(first[0].split(" "), second[0].split(" "), doubt))}
+    return dict(enumerate(_same_start(first, second, doubt)))
+
+
+def _same_start(one: list[str], two: list[str], doubt: Callable[[], str]) -> list[str]:
+    same = [item for item, _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, two, strict=False))]
+    # One unknown item stands for any number, so that a loop's states settle.
+    if same and known(same[-1]) is None and len(same[-1]) == 1:
+        return same
+    earlier = [rest[0] for rest in (one[len(same) :], two[len(same) :]) if rest and len(rest[0]) == 1]
+    return [*same, next((item for item in earlier if known(item) is None), None) or doubt()]

@@ -1,0 +1,126 @@
+"""Choose the stack that best fits what a script shows."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+import jumar
+from jumar.config.document import Document
+from jumar.config.project import Loaded, Project
+from jumar.config.recipe import Recipe
+from jumar.config.setup import Setup
+from jumar.config.site import Site
+from jumar.config.stack import Stack
+from jumar.errors import JumarError, fault
+from jumar.importer.settings import Settings
+from jumar.train.settings import keys_file
+
+DEVICE, MODEL_PATH, ROLLOUT = "trainer.device", "actor_rollout_ref.model.path", "actor_rollout_ref.rollout.name"
+
+_DEVICE_VARIABLES = {
+    "npu": r"HCCL_|ASCEND_|VLLM_ASCEND_|PYTORCH_NPU_|TASK_QUEUE_ENABLE",
+    "cuda": r"NCCL_|NVTE_|CUDA_VISIBLE",
+}
+_SOURCE_OF_ENGINE = {"mindspeed": "mindspeed-llm", "mindspeed_megatron": "mindspeed-llm", "trtllm": "tensorrt-llm"}
+_PART_OF_VERL = {"dp", "fsdp", "fsdp2", "hf"}
+
+
+def find_project() -> Project:
+    """Outside a project, the stacks are those of Jumar's own checkout."""
+    for root in (Path.cwd(), Path(jumar.__file__).parents[2]):
+        if Project(root).names("stack"):
+            return Project(root)
+    raise fault("envs", "There is no stack to choose from.", "Run this in a project's folder, with envs/ in it.")
+
+
+def setup_for(project: Project, stack: Loaded[Stack], recipe: Loaded[Recipe] | None = None) -> Setup:
+    """verl's keys depend on no site."""
+    nowhere = Document({}, {(): stack.name})
+    return Setup(project, recipe or Loaded("", Recipe.model_construct(), nowhere), stack, Loaded("", Site(), nowhere))  # type: ignore[call-arg]
+
+
+@dataclass(frozen=True)
+class Needs:
+    accelerator: str
+    evidence: str
+    packages: list[str]
+    model: str
+    vllm: str | None
+    keys: dict[str, str]
+    """With the sign of each."""
+
+    def lacking(self, stack: Stack) -> list[str]:
+        has = {*stack.sources, *(re.split(r"[^\w-]", package)[0].lower() for package in stack.packages)}
+        return [package for package in self.packages if not has & {package, f"{package}-core"}]
+
+    def misfits(self, project: Project, stack: Loaded[Stack]) -> tuple[int, int]:
+        """How many keys its verl lacks, and how many it has that the script adds."""
+        path = keys_file(setup_for(project, stack))
+        listed = {line.partition(" ")[0].removesuffix("/") for line in path.read_text().splitlines()} if path else set()
+        signs = [(sign, key.partition("@")[0] in listed) for key, sign in self.keys.items()]
+        return signs.count(("", False)), signs.count(("+", True))
+
+
+def needs_of(settings: Settings, variables: dict[str, str], probed: bool) -> Needs:
+    values = {key: setting.value for key, setting in settings.by_key.items() if not setting.note}
+    engines = [values.get("model_engine"), values.get("actor_rollout_ref.actor.strategy")]
+    if "megatron" in (settings.config_name or "") or any(".actor.megatron." in key for key in values):
+        engines.append("megatron")
+    names = [name for name in [values.get(ROLLOUT, "vllm"), *engines] if isinstance(name, str)]
+    packages = dict.fromkeys(_SOURCE_OF_ENGINE.get(name, name) for name in names if name not in _PART_OF_VERL)
+    return Needs(
+        *_accelerator(values.get(DEVICE), variables, probed),
+        list(packages),
+        _letters(str(values.get(MODEL_PATH, "")).rstrip("/").rpartition("/")[2]),
+        variables.get("VLLM_VERSION"),
+        {key: settings.by_key[key].sign for key in values if not key.startswith("hydra")},
+    )
+
+
+def _accelerator(device: object, variables: Iterable[str], probed: bool) -> tuple[str, str]:
+    if device in ("npu", "cuda", "cpu"):
+        return str(device), f"sets {DEVICE}={device}"
+    if probed:
+        return "npu", "can run on NPUs"
+    for accelerator, pattern in _DEVICE_VARIABLES.items():
+        if name := next((name for name in variables if re.match(pattern, name)), None):
+            return accelerator, f"exports {name}"
+    return "npu", "names no kind of device, so Ascend is assumed"
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+def choose_stack(project: Project, needs: Needs) -> Loaded[Stack]:
+    def rank(stack: Loaded[Stack]) -> tuple[object, ...]:
+        value = stack.value
+        return (
+            value.accelerator == needs.accelerator,
+            -len(needs.lacking(value)),
+            len(model := _letters(stack.name.partition("-")[2])) > 3 and model in needs.model,
+            tuple(-count for count in needs.misfits(project, stack)),
+            needs.vllm is not None and needs.vllm == value.variables.get("VLLM_VERSION"),
+            _version(value.verl),
+            -len(value.sources),
+        )
+
+    stacks = []
+    for name in project.names("stack"):
+        try:
+            stacks.append(project.stack(name))
+        except JumarError:
+            continue  # one broken stack need not stop the choice of another
+    if not (stacks := [stack for stack in stacks if stack.value.verl]):
+        raise fault("envs", "No stack here names its verl release.", "Choose one with `--stack`.")
+    return max(stacks, key=rank)
+
+
+def _version(name: str | None) -> Version:
+    try:
+        return Version(name or "")
+    except InvalidVersion:
+        return Version("0")
