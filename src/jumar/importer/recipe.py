@@ -22,7 +22,8 @@ from jumar.train.settings import KEEP, SAVE_EVERY
 
 _REWARD = re.compile(r"(?:reward\.)?custom_reward_function\.(.+)")
 _REPOSITORY = re.compile(r"(?!(models?|ckpts?|checkpoints?|weights|data|outputs?)/)\w[\w.-]*/\w[\w.-]*")
-_LAYOUT = {"nodes": ("trainer.nnodes", 1), "devices_per_node": ("trainer.n_gpus_per_node", 8)}  # verl's defaults
+# With verl's defaults, which are not Jumar's.
+_LAYOUT = {"nodes": ("trainer.nnodes", 1), "devices_per_node": ("trainer.n_gpus_per_node", 8)}
 _DATASETS = {"gsm8k": "gsm8k", "dapo-math": "dapo_math"}
 _NOT_THE_RECIPES = {
     r"\w*SOCKET_IFNAME|HCCL_IF_IP|MASTER_(ADDR|PORT)|RAY_(ADDRESS|AUTH_MODE)|VLLM_HOST_IP": "the site names the network",

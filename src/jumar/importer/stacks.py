@@ -25,6 +25,7 @@ _DEVICE_VARIABLES = {
     "cuda": r"NCCL_|NVTE_|CUDA_VISIBLE",
 }
 _SOURCE_OF_ENGINE = {"mindspeed": "mindspeed-llm", "mindspeed_megatron": "mindspeed-llm", "trtllm": "tensorrt-llm"}
+_FOR_ONE_MODEL = {"ascend-glm5": "glm5", "ascend-deepseek-v32": "deepseekv32"}
 _PART_OF_VERL = {"dp", "fsdp", "fsdp2", "hf"}
 
 
@@ -101,7 +102,7 @@ def choose_stack(project: Project, needs: Needs) -> Loaded[Stack]:
         return (
             value.accelerator == needs.accelerator,
             -len(needs.lacking(value)),
-            len(model := _letters(stack.name.partition("-")[2])) > 3 and model in needs.model,
+            0 if (model := _FOR_ONE_MODEL.get(stack.name)) is None else 1 if model in needs.model else -1,
             tuple(-count for count in needs.misfits(project, stack)),
             needs.vllm is not None and needs.vllm == value.variables.get("VLLM_VERSION"),
             _version(value.verl),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jumar.importer.shell import syntax
 from jumar.importer.shell.assignments import DECLARATIONS, Assigner, as_assignment
-from jumar.importer.shell.conditions import single_brackets
+from jumar.importer.shell.conditions import Answer
 from jumar.importer.shell.doubts import HOME, all_known, known, marks, unmarked
 from jumar.importer.shell.flow import Flow, Jump
 from jumar.importer.shell.programs import FILTERS, PASSING, PROGRAMS, Call, printf
@@ -82,6 +82,14 @@ class Shell(Flow):
                 continue
         return None
 
+    def exists(self, path: str) -> Answer:
+        """A script's companions are looked for. Data and checkpoints may be elsewhere by the time of a run."""
+        if not (name := known(path) or "").endswith((".sh", ".env")) or _ENVIRONMENT_SCRIPT.search(name):
+            return None
+        if not (found := self.file_text(path) is not None):
+            self.note(f"`{self.variables.doubts.shown(path)}` is not on this machine, and is taken not to exist.")
+        return found
+
     def redirected(self, redirects: Sequence[Redirect], action: Callable[[], None]) -> None:
         hidden: dict[str, Variable | None] = {}
         saved_in = None
@@ -145,7 +153,7 @@ class Shell(Flow):
         elif name == "eval":
             self.run(self.parsed(" ".join(arguments), self.budget.where))
         elif name in {"[", "test"}:
-            self.answer(single_brackets(arguments[: -1 if name == "[" else None], self.expander, self.variables))
+            self.answer(self.tester.single_brackets(arguments[: -1 if name == "[" else None]))
         elif name == "let":
             self.calculated(",".join(arguments))
         elif name in {"read", "mapfile", "readarray", "getopts"}:

@@ -1,10 +1,11 @@
-"""`[ ... ]` and `[[ ... ]]`. The answer is None where only a run could tell, as for any test of a file."""
+"""`[ ... ]` and `[[ ... ]]`. The answer is None where only a run could tell."""
 
 import math
 import operator
 import re
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from jumar.importer.shell.arithmetic import calculate
 from jumar.importer.shell.doubts import all_known, known, marks, unmarked
@@ -28,13 +29,19 @@ def negated(answer: Answer) -> Answer:
     return None if answer is None else not answer
 
 
-def single_brackets(arguments: list[str], expander: Expander, variables: Variables) -> Answer:
-    words = [Word(variables.budget.where, (Text(text, known(text) is None),)) for text in map(_operand, arguments)]
-    return _Test(words, expander, variables, double=False).answer()
+@dataclass
+class Tester:
+    expander: Expander
+    variables: Variables
+    exists: Callable[[str], Answer]
 
+    def single_brackets(self, arguments: list[str]) -> Answer:
+        where = self.variables.budget.where
+        words = [Word(where, (Text(text, known(text) is None),)) for text in map(_operand, arguments)]
+        return _Test(words, self, double=False).answer()
 
-def double_brackets(words: Sequence[Word], expander: Expander, variables: Variables) -> Answer:
-    return _Test(words, expander, variables, double=True).answer()
+    def double_brackets(self, words: Sequence[Word]) -> Answer:
+        return _Test(words, self, double=True).answer()
 
 
 def _operand(text: str) -> str:
@@ -46,8 +53,9 @@ def _is_filled(text: str) -> Answer:
 
 
 class _Test:
-    def __init__(self, words: Sequence[Word], expander: Expander, variables: Variables, double: bool) -> None:
-        self._words, self._expander, self._variables, self._double = list(reversed(words)), expander, variables, double
+    def __init__(self, words: Sequence[Word], tester: Tester, double: bool) -> None:
+        self._words, self._double = list(reversed(words)), double
+        self._expander, self._variables, self._exists = tester.expander, tester.variables, tester.exists
 
     def answer(self) -> Answer:
         try:
@@ -92,7 +100,7 @@ class _Test:
             return _is_filled(text) if sign == "-n" else negated(_is_filled(text))
         if sign == "-v" and (name := known(text)) and name.isidentifier():
             return bool(self._variables.get(name).items)
-        return False if known(text) == "" else None
+        return False if known(text) == "" else self._exists(text) if sign in {"-e", "-f", "-r"} else None
 
     def _binary(self, left: Word, sign: str, right: Word) -> Answer:
         if self._double and sign in {"=", "==", "!=", "=~"}:

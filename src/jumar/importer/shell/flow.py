@@ -8,7 +8,7 @@ from functools import partial
 
 from jumar.importer.shell import syntax
 from jumar.importer.shell.arithmetic import calculate
-from jumar.importer.shell.conditions import Answer, double_brackets, negated
+from jumar.importer.shell.conditions import Answer, Tester, negated
 from jumar.importer.shell.doubts import all_known, known, marks
 from jumar.importer.shell.expansion import Expander
 from jumar.importer.shell.patterns import Pattern
@@ -33,6 +33,7 @@ class Flow(ABC):
         self.budget = Budget(start)
         self.variables = Variables(given, self.budget)
         self.expander = Expander(self.variables, self._substitute)
+        self.tester = Tester(self.expander, self.variables, self.exists)
         self.functions: dict[str, syntax.Statement] = {}
         self.undecided: list[Place] = []
         """The conditions that the current command depends on."""
@@ -46,6 +47,9 @@ class Flow(ABC):
 
     @abstractmethod
     def parsed(self, text: str, start: Place) -> syntax.Block: ...
+
+    @abstractmethod
+    def exists(self, path: str) -> Answer: ...
 
     @property
     def succeeded(self) -> Answer:
@@ -69,7 +73,7 @@ class Flow(ABC):
                 case syntax.Block():
                     self.redirected(statement.redirects, partial(self._block, statement))
                 case syntax.Test():
-                    self.answer(double_brackets(statement.words, self.expander, self.variables))
+                    self.answer(self.tester.double_brackets(statement.words))
                 case Arithmetic():
                     self.calculated(self.expander.text(statement.parts))
                 case syntax.Not():
@@ -278,7 +282,7 @@ class Flow(ABC):
         body, other = function.body, self.functions.get(function.name)
         if self.undecided and other:  # either may be the one that counts
             where = self.undecided[-1]
-            body = syntax.If(where, self.parsed("[ -e / ]", where), body, other)
+            body = syntax.If(where, self.parsed("[ -d / ]", where), body, other)
         self.budget.spend(0, len(self.functions))
         self.functions = self.functions | {function.name: body}
         self.finish(0)
