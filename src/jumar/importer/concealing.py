@@ -9,7 +9,7 @@ from jumar.secrets import is_secret, redact
 # Those of Hugging Face, Weights & Biases, GitHub, ModelScope and OpenAI's API.
 _TOKEN = r"(?<![\w/-])(?:hf_[A-Za-z0-9]{30,}|wandb_v1_\w{30,}|gh[pos]_\w{30,}|ms-[0-9a-f-]{36}|sk-[\w-]{20,})"
 _BEARER = r"(?<=Bearer )[\w.~+/=-]+"
-_NAMED = re.compile(r"""(?<!\w)(\w{1,100})(?=["']?\s?[=:]\s?["']?([^\s"',&\]}]{1,2000}))""")
+_NAMED = re.compile(r"""(?<!\w)(\w{1,100})(?=[\\"']{0,4} ?[=:] ?[\\"']{0,4}([^\s\\"',&\]}]{1,2000}))""")
 _SHORTEST = 8  # `WANDB_API_KEY=local` is no reason to hide every `local`
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from jumar.errors import JumarError, fault
 from jumar.importer.mappings import parse_mapping
 from jumar.importer.notes import Note
-from jumar.importer.shell.commands import Invocation, Shell, leading_variables
+from jumar.importer.shell.commands import Invocation, Outcome, Shell, leading_variables
 from jumar.importer.shell.doubts import unmarked
 from jumar.importer.shell.source import Place, read_script
 
@@ -66,30 +66,31 @@ class Trace:
 
     def _no_launch(self) -> JumarError:
         causes = [str(note) for note in self.notes[:10]]
-        unset = ", ".join(list(self.shell.variables.assumed_unset)[:20])
+        unset = ", ".join(list(self.shell.variables.assumed_unset)[::-1][:8])
         fix = "Give the script's arguments after its name, and variables as `-e NAME=VALUE`."
-        fix += f"\nIt reads these, which were taken as unset: {unset}." if unset else ""
+        fix += f"\nThese were taken as unset, the last read first: {unset}." if unset else ""
         if self._exits:
             return fault(self._exits[0].where, "\n".join(["The script ends here before it starts verl.", *causes]), fix)
         return fault(self.label, "\n".join([f"No command in it starts `{MAIN_PPO}`.", *causes]), fix)
 
-    def _outcome(self, invocation: Invocation) -> int | None:
+    def _outcome(self, invocation: Invocation) -> Outcome:
         words = list(map(unmarked, invocation.argv))
         if found := _trainer(words):
             self._record(invocation, *found)
-            return 0
+            return Outcome(0)
         if _OVERRIDE.match(words[0]) or (self.launches and words[0].startswith("--")):
             cause = "a comment, an empty line or a space after `\\`, or a missing `\\`, has ended the command above"
             self.shell.note(f"`{words[0].partition('=')[0]}` and what follows never reach verl in bash: {cause}.")
-            return 127
+            return Outcome(127)
         asked = re.sub(r"^(command -v|which|type) ", "", " ".join(words))
         for accelerator, probe in _PROBES.items():
             if re.fullmatch(probe, asked):
                 self.probed = True
-                message = f"This looks for the device, and is answered as on a host with {self._accelerator.upper()}s."
+                message = f"This looks for the device, and is answered as on a host for `{self._accelerator}`."
                 self.shell.note(f"{message} Choose another kind with `--stack`.")
-                return int(accelerator != self._accelerator)
-        return None
+                absent = accelerator != self._accelerator
+                return Outcome(int(absent), silent=absent or "import" in words[-1])
+        return Outcome()
 
     def _record(self, invocation: Invocation, module: str, start: int) -> None:
         where, before = invocation.where, invocation.argv[:start]

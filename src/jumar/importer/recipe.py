@@ -15,7 +15,7 @@ from jumar.importer.notes import Note, left_out
 from jumar.importer.settings import HOME_IN_HYDRA, Setting, Settings
 from jumar.importer.shell.doubts import HOME, Doubts, known, unmarked
 from jumar.importer.shell.variables import names_a_secret
-from jumar.importer.stacks import DEVICE, MODEL_PATH
+from jumar.importer.stacks import DEVICE, MODEL_PATH, PYTHON
 from jumar.importer.writing import Writer
 from jumar.train.settings import _OWNED as OWNED
 from jumar.train.settings import KEEP, SAVE_EVERY
@@ -26,7 +26,7 @@ _REPOSITORY = re.compile(r"(?!(models?|ckpts?|checkpoints?|weights|data|outputs?
 _LAYOUT = {"nodes": ("trainer.nnodes", 1), "devices_per_node": ("trainer.n_gpus_per_node", 8)}
 _DATASETS = {"gsm8k": "gsm8k", "dapo-math": "dapo_math"}
 _NOT_THE_RECIPES = {
-    r"\w*SOCKET_IFNAME|HCCL_IF_IP|MASTER_(ADDR|PORT)|RAY_(ADDRESS|AUTH_MODE)|VLLM_HOST_IP": "the site names the network",
+    r"\w*SOCKET_IFNAME|HCCL_IF_IP|MASTER_(ADDR|PORT)|RAY_(ADDRESS|AUTH_MODE)|VLLM_HOST_IP": "the site has the network",
     r"PATH|PYTHON(PATH|HOME)|LD_LIBRARY_PATH|VIRTUAL_ENV|CONDA_\w+|HOME|PWD": "the stack brings its own software",
     r"TENSORBOARD_DIR|VERL_FILE_LOGGER_(PATH|ROOT)": "logs go below the site's `results`",
     r"(?i:(https?|no|all)_proxy)|HF_ENDPOINT": "it belongs in the site's `variables` or `mirrors`",
@@ -143,6 +143,8 @@ class Sections:
                 self._drop(key, f"Jumar sets it. {fix}", needs_attention=resumes)
             elif setting.note:
                 self.out.note(setting.note)
+            elif key.endswith(PYTHON):
+                self._drop(key, "Ray's workers use the stack's Python.")
             elif key == SAVE_EVERY and not is_count:
                 self._drop(key, "resuming and export need checkpoints. A large number saves only the last step.")
             elif key == KEEP and not is_count:

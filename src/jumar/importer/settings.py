@@ -99,7 +99,7 @@ class Settings:
             fix = "Give it in the site's `variables`, and write `${oc.env:NAME}` here."
             note = Note(where, f"{what} holds a secret, and is left out. {fix}")
         elif doubts := self._doubts.within(word):
-            note = left_out(where, what if is_named else "An argument", doubts)
+            note = left_out(where, what, doubts) if is_named else left_out(doubts[0].where, "An argument", doubts)
         elif isinstance(parsed := self._parse(word, fits), str):
             note = Note(where, f"{what} is left out: {parsed}.")
         else:

@@ -15,11 +15,13 @@ from jumar.config.setup import Setup
 from jumar.config.site import Site
 from jumar.config.stack import Stack
 from jumar.errors import JumarError, fault
-from jumar.importer.settings import Settings
+from jumar.importer.settings import Setting, Settings
 from jumar.train.settings import keys_file
 
 DEVICE, MODEL_PATH, ROLLOUT = "trainer.device", "actor_rollout_ref.model.path", "actor_rollout_ref.rollout.name"
+PYTHON = ".runtime_env.py_executable"
 
+_MODE, _VANILLA = "actor_rollout_ref.rollout.mode", "actor_rollout_ref.actor.megatron.vanilla_mbridge"
 _DEVICE_VARIABLES = {
     "npu": r"HCCL_|ASCEND_|VLLM_ASCEND_|PYTORCH_NPU_|TASK_QUEUE_ENABLE",
     "cuda": r"NCCL_|NVTE_|CUDA_VISIBLE",
@@ -50,19 +52,22 @@ class Needs:
     packages: list[str]
     model: str
     vllm: str | None
-    keys: dict[str, str]
-    """With the sign of each."""
+    settings: dict[str, Setting]
 
     def lacking(self, stack: Stack) -> list[str]:
         has = {*stack.sources, *(re.split(r"[^\w-]", package)[0].lower() for package in stack.packages)}
-        return [package for package in self.packages if not has & {package, f"{package}-core"}]
+        vanilla = self.settings[_VANILLA].value if _VANILLA in self.settings else _version(stack.verl) < Version("0.9")
+        wanted = [*self.packages, *["megatron-bridge"] * ("megatron" in self.packages and not vanilla)]
+        return [package for package in wanted if not has & {package, f"{package}-core"}]
 
     def misfits(self, project: Project, stack: Loaded[Stack]) -> tuple[int, int]:
         """How many keys its verl lacks, and how many it has that the script adds."""
         path = keys_file(setup_for(project, stack))
         listed = {line.partition(" ")[0].removesuffix("/") for line in path.read_text().splitlines()} if path else set()
-        signs = [(sign, key.partition("@")[0] in listed) for key, sign in self.keys.items()]
-        return signs.count(("", False)), signs.count(("+", True))
+        signs = [(setting.sign, key.partition("@")[0] in listed) for key, setting in self.settings.items()]
+        is_sync = _MODE in self.settings and self.settings[_MODE].value == "sync"
+        removed = is_sync and _version(stack.value.verl) >= Version("0.7")
+        return signs.count(("", False)) + removed, signs.count(("+", True))
 
 
 def needs_of(settings: Settings, variables: dict[str, str], probed: bool) -> Needs:
@@ -77,7 +82,7 @@ def needs_of(settings: Settings, variables: dict[str, str], probed: bool) -> Nee
         list(packages),
         _letters(str(values.get(MODEL_PATH, "")).rstrip("/").rpartition("/")[2]),
         variables.get("VLLM_VERSION"),
-        {key: settings.by_key[key].sign for key in values if not key.startswith("hydra")},
+        {key: settings.by_key[key] for key in values if not key.startswith("hydra") and not key.endswith(PYTHON)},
     )
 
 
@@ -101,8 +106,8 @@ def choose_stack(project: Project, needs: Needs) -> Loaded[Stack]:
         value = stack.value
         return (
             value.accelerator == needs.accelerator,
-            -len(needs.lacking(value)),
             0 if (model := _FOR_ONE_MODEL.get(stack.name)) is None else 1 if model in needs.model else -1,
+            -len(needs.lacking(value)),
             tuple(-count for count in needs.misfits(project, stack)),
             needs.vllm is not None and needs.vllm == value.variables.get("VLLM_VERSION"),
             _version(value.verl),

@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from jumar.importer.shell import syntax
 from jumar.importer.shell.assignments import DECLARATIONS, Assigner, as_assignment
 from jumar.importer.shell.conditions import Answer
-from jumar.importer.shell.doubts import HOME, all_known, known, marks, unmarked
+from jumar.importer.shell.doubts import HOME, MANY, all_known, known, marks, uncounted, unmarked
 from jumar.importer.shell.flow import Flow, Jump
 from jumar.importer.shell.programs import FILTERS, PASSING, PROGRAMS, Call, printf
 from jumar.importer.shell.source import Place, read_script
@@ -36,9 +37,14 @@ class Invocation:
     undecided: tuple[Place, ...]
 
 
+class Outcome(NamedTuple):
+    status: int | None = None
+    silent: bool = False
+
+
 class Shell(Flow):
-    def __init__(self, given: Mapping[str, str], start: Place, outcome: Callable[[Invocation], int | None]) -> None:
-        """`outcome` hears of each program, and gives its exit status if that can be told."""
+    def __init__(self, given: Mapping[str, str], start: Place, outcome: Callable[[Invocation], Outcome]) -> None:
+        """`outcome` hears of each program, and tells what is known of its end."""
         super().__init__(given, start)
         self.notes: dict[tuple[Place, str], None] = {}
         self._outcome, self._assigner = outcome, Assigner(self.variables, self.expander)
@@ -172,12 +178,7 @@ class Shell(Flow):
             case "set", _:
                 self._set(arguments)
             case "shift", _:
-                count, values = known("".join(arguments) or "1") or "", variables.get(ARGUMENTS).values
-                if not re.fullmatch("[0-9]{1,9}", count):
-                    values, count = [variables.unknown("it is not known how far `shift` goes")], "0"
-                variables.change(
-                    ARGUMENTS, items=listing(values[int(count) :] if int(count) <= len(values) else values).items
-                )
+                self._shift(known("".join(arguments) or "1") or "")
             case "unset", ["-f", *names]:
                 self.functions = {other: body for other, body in self.functions.items() if other not in names}
             case "unset", _:
@@ -194,6 +195,14 @@ class Shell(Flow):
             case _:
                 return False
         return True
+
+    def _shift(self, count: str) -> None:
+        values = self.variables.get(ARGUMENTS).values
+        if not re.fullmatch("[0-9]{1,9}", count) or uncounted(values[: int(count)]):
+            values = [self.variables.unknown("it is not known what `shift` leaves") + MANY]
+        elif int(count) <= len(values):
+            values = values[int(count) :]
+        self.variables.change(ARGUMENTS, items=listing(values).items)
 
     def _set(self, arguments: list[str]) -> None:
         for at, word in enumerate(arguments):
@@ -269,8 +278,8 @@ class Shell(Flow):
     def _program(self, argv: list[str]) -> None:
         exports = {name: value for name, value in self.variables.snapshot().items() if value.exported and value.items}
         invocation = Invocation(self.budget.where, argv, exports, self.variables.text("PWD"), tuple(self.undecided))
-        self.finish(self._outcome(invocation))
-        if OUTPUT in self.variables.state:
+        self.finish((outcome := self._outcome(invocation)).status)
+        if OUTPUT in self.variables.state and not outcome.silent:
             self._print(self._or_unknown(posixpath.basename(unmarked(argv[0])), None))
 
     def _output_of(self, name: str, arguments: list[str]) -> str:

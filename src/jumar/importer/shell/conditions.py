@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from jumar.importer.shell.arithmetic import calculate
-from jumar.importer.shell.doubts import all_known, known, marks, unmarked
+from jumar.importer.shell.doubts import all_known, known, marks, uncounted, unmarked
 from jumar.importer.shell.expansion import Expander
 from jumar.importer.shell.patterns import Pattern, with_ranges
 from jumar.importer.shell.variables import Variables, listing
@@ -36,6 +36,8 @@ class Tester:
     exists: Callable[[str], Answer]
 
     def single_brackets(self, arguments: list[str]) -> Answer:
+        if uncounted(arguments):
+            return None
         where = self.variables.budget.where
         words = [Word(where, (Text(text, known(text) is None),)) for text in map(_operand, arguments)]
         return _Test(words, self, double=False).answer()

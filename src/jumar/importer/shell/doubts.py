@@ -9,6 +9,8 @@ from jumar.importer.shell.source import Place
 HOME = "/\ue000home"
 """Stands for the home folder of whoever runs the recipe."""
 SECRET = "\U0010fffd"
+MANY = "\U0010fffc"
+"""On an unknown item of a list that may be any number of items, or none."""
 
 _UNKNOWN_FROM, _UNSET_FROM, _MOST = 0xF0000, 0x100000, 0xFF00
 _UNKNOWN = re.compile("[\U000f0000-\U000fffff]")
@@ -30,6 +32,11 @@ def unmarked(text: str) -> str:
 
 def marks(*texts: str) -> str:
     return "".join(dict.fromkeys(_MARK.findall("".join(texts))))
+
+
+def uncounted(items: list[str]) -> str:
+    """The marks that put the number of items in doubt, if any do."""
+    return marks(*(item for item in items if MANY in item))
 
 
 @dataclass

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from enum import Enum, auto
 
 from jumar.importer.shell.arithmetic import calculate
-from jumar.importer.shell.doubts import all_known, known, marks, unmarked
+from jumar.importer.shell.doubts import MANY, all_known, known, marks, uncounted, unmarked
 from jumar.importer.shell.patterns import Pattern, expand_braces
 from jumar.importer.shell.source import Place
 from jumar.importer.shell.variables import ARGUMENTS, Key, Variables
@@ -109,7 +109,7 @@ class Expander:
             self._budget.spend(0, 10 * len(chunks))
             for index, chunk in enumerate(chunks):
                 if index % 2 == 0:
-                    field.append(chunk)
+                    field.append(chunk + MANY * (kind is Kind.EXPANDED and known(chunk) is None))
                     started = started or kind is Kind.QUOTED or known(chunk) != ""
                     globbed = globbed or (kind is not Kind.QUOTED and "*" in chunk)
                     continue
@@ -122,7 +122,7 @@ class Expander:
     def _field(self, chunks: list[str], globbed: bool) -> str:
         text = "".join(chunks)
         if globbed and "=" not in text:  # no file is named like an override
-            return text + self._variables.unknown("a `*` stands for whatever files are there")
+            return text + self._variables.unknown("a `*` stands for whatever files are there") + MANY
         return text
 
     def _ifs(self) -> str:
@@ -143,16 +143,19 @@ class Expander:
             return [(self._derived(str(length), *values) if not spread else self._counted(values), kind)]
         if operator.endswith(("-", "=", "+", "?")):
             joined = " ".join(values)
-            if values and known(joined) is None and not unmarked(joined):  # it may be empty
+            if values and known(joined) is None and not unmarked("".join(values)):  # it may be empty
                 if operator.endswith("+"):
                     return [(marks(joined), kind)]
+                values = [marks(joined)]
             elif (bool(unmarked(joined)) if operator.startswith(":") else bool(values)) == operator.endswith("+"):
                 return self._operand(parameter, name, kind)
             elif operator.endswith("+"):
                 return [] if spread == "@" and not values else [("", kind)]
         elif not values and not spread:
-            values = [self._variables.doubts.unset(parameter.where, name)]
-        if operator == ":" and spread:
+            return [(self._variables.doubts.unset(parameter.where, name), kind)]
+        if operator == ":" and spread and (doubt := uncounted(values)):
+            values = [doubt]
+        elif operator == ":" and spread:
             values = self._slice(parameter, [self._variables.text("0"), *values] if name == ARGUMENTS else values)
         elif operator and not operator.endswith(("-", "=", "+", "?")):
             values = [self._edited(parameter, value) for value in values]
@@ -167,7 +170,8 @@ class Expander:
         subscript = "0" if parameter.subscript is None else self.text(parameter.subscript)
         if parameter.prefix == "!":
             if subscript in {"@", "*"}:
-                return name, list(map(str, self._variables.get(name).keys)), subscript
+                doubt = uncounted((variable := self._variables.get(name)).values)
+                return name, [doubt] if doubt else list(map(str, variable.keys)), subscript
             _, pointer, _ = self._named(name, subscript)
             target = re.fullmatch(r"(\w+)(?:\[(.*)\])?", known("".join(pointer)) or "")
             if not target or parameter.operator in {"@", "*"}:
@@ -181,14 +185,16 @@ class Expander:
             self._budget.spend(0, len(arguments))
             if name == "#":
                 return name, [self._counted(arguments)], ""
-            return (name, arguments[int(name) - 1 : int(name)], "") if name.isdigit() else (ARGUMENTS, arguments, name)
+            if not name.isdigit():
+                return ARGUMENTS, arguments, name
+            return name, [doubt] if (doubt := uncounted(arguments[: int(name)])) else arguments[int(name) - 1 :][:1], ""
         variable = self._variables.get(name)
         if subscript in {"@", "*"}:
             return name, variable.values, subscript
         if (key := 0 if subscript == "0" and not variable.associative else self.key(name, subscript)) is None:
             return name, [self._variables.unknown(f"the index into {name} is not known")], ""
-        if key not in variable.items and known(last := "".join(variable.values[-1:])) is None:
-            return name, [marks(last)], ""
+        if subscript != "0" and (doubt := uncounted(variable.values)) and not variable.associative:
+            return name, [doubt], ""
         return name, [variable.items[key]] if key in variable.items else [], ""
 
     def _operand(self, parameter: Parameter, name: str, kind: Kind) -> list[Piece]:
@@ -229,9 +235,8 @@ class Expander:
         return rest[: length[0]] if length else rest
 
     def _counted(self, values: list[str]) -> str:
-        """An unknown item may be any number of them."""
         self._budget.spend(0, sum(map(len, values)))
-        return marks(*values) if all_known(values) is None else str(len(values))
+        return uncounted(values) or str(len(values))
 
     def _derived(self, result: str, *sources: str) -> str:
         return ("" if all_known(list(sources)) is None else result) + marks(*sources)

@@ -9,7 +9,7 @@ from functools import partial
 from jumar.importer.shell import syntax
 from jumar.importer.shell.arithmetic import calculate
 from jumar.importer.shell.conditions import Answer, Tester, negated
-from jumar.importer.shell.doubts import all_known, known, marks
+from jumar.importer.shell.doubts import MANY, all_known, known, marks
 from jumar.importer.shell.expansion import Expander
 from jumar.importer.shell.patterns import Pattern
 from jumar.importer.shell.source import Budget, Place
@@ -180,6 +180,7 @@ class Flow(ABC):
                 self.finish(status)
             self.run(body)
 
+        self.variables.last_unknown = ""
         self.run(statement.condition)
         ways = partial(branch, statement.then, 0), partial(branch, statement.otherwise, 1)
         self._choose(self.succeeded, statement.where, *ways)
@@ -190,6 +191,7 @@ class Flow(ABC):
             return
         before, ends, jumps = self.variables.state, [], []
         self.undecided.append(where)
+        self.variables.blamed[where] = self.variables.last_unknown
         for way in (yes, no):
             self.variables.state = before
             self.variables.state = self.variables.snapshot()
@@ -216,11 +218,11 @@ class Flow(ABC):
             self._choose(self.succeeded, loop.where, partial(self._turn, loop.body), leave)
             self.run(loop.step)
 
-        self._repeat(loop.where, turn)
+        self._repeat(loop.where, turn, "break")
 
-    def _repeat(self, where: Place, turn: Callable[[], None]) -> None:
+    def _repeat(self, where: Place, turn: Callable[[], None], ending: str) -> None:
         """Once a loop may have ended, its turns are merged until they change nothing more."""
-        with self.catching("break"):
+        with self.catching(ending):
             while True:
                 before = self.variables.snapshot()
                 turn()
@@ -239,18 +241,20 @@ class Flow(ABC):
             self.variables.assign(loop.name, value)
             self._turn(loop.body)
 
+        def run_out() -> None:
+            raise Jump("no more", loop.where)
+
         self.finish(0)
         with self.catching("break"):
             for value in self.expander.fields(*loop.words):
-                if known(value) is None and not value.strip(marks(value)):
-                    self._repeat(loop.where, partial(self._choose, None, loop.where, partial(turn, value), self._stop))
+                if MANY in value:
+                    maybe = partial(self._choose, None, loop.where, partial(turn, marks(value)), run_out)
+                    self._repeat(loop.where, maybe, "no more")
                 else:
                     turn(value)
 
-    def _stop(self) -> None:
-        raise Jump("break", self.budget.where)
-
     def _case(self, statement: syntax.Case) -> None:
+        self.variables.last_unknown = ""
         subject, choices = self.expander.text(statement.subject), statement.choices
 
         def take(index: int) -> None:

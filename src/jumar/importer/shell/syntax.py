@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import takewhile
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -105,10 +106,23 @@ def parse(text: str, start: Place) -> Block:
 
 
 def _first_error(node: Node) -> Node:
-    while inner := next((child for child in node.children if child.has_error), None):
+    while inner := next((child for child in node.children if child.has_error and not child.is_missing), None):
         node = inner
+    if not node.is_error:
+        return node
     # An error may span all that came before it; the block that was left open starts at the first loose keyword.
     return next((child for child in node.children if not child.is_named and child.type not in ";&"), node)
+
+
+def _pipeline(stages: tuple[Statement, ...]) -> Statement:
+    stages = tuple(inner for stage in stages for inner in (stage.stages if isinstance(stage, Pipeline) else [stage]))
+    negations = len(list(takewhile(_is_negation, stages[:-1])))
+    rest = Pipeline(stages[negations:]) if len(stages) - negations > 1 else stages[-1]
+    return Not(rest) if negations % 2 else rest
+
+
+def _is_negation(stage: Statement) -> bool:
+    return isinstance(stage, Simple) and [word.literal for word in stage.words] == ["!"]
 
 
 class _Builder:
@@ -135,9 +149,7 @@ class _Builder:
                 first, second = (self._statement(side, depth + 1) for side in inner)
                 return If(where, first, *((second, None) if node.children[1].type == "&&" else (None, second)))
             case "pipeline":
-                return Pipeline(self.block(inner, depth).statements)
-            case "negated_command":
-                return Not(self.block(inner, depth))
+                return _pipeline(self.block(inner, depth).statements)
             case "function_definition":
                 return Function(self._word(inner[0]).literal or "", self._body(node, depth))
         compound = self._compound(node, depth)
@@ -146,6 +158,8 @@ class _Builder:
 
     def _command(self, start: int) -> Statement:
         where = self._scanner.place(start)
+        if self._scanner.text[start : start + 2].rstrip() == "!":
+            return Simple(where, (self._scanner.word(start),))
         if self._scanner.text.startswith("((", start):
             return self._sums(start)[0]
         if self._scanner.text[start : start + 3].rstrip() == "[[":

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import takewhile
 
-from jumar.importer.shell.doubts import HOME, SECRET, Doubts, known, unmarked
+from jumar.importer.shell.doubts import HOME, MANY, SECRET, Doubts, known, unmarked
 from jumar.importer.shell.source import Budget, Place
 from jumar.secrets import is_secret
 
@@ -53,6 +54,10 @@ class Variables:
         self.assumed_unset: dict[str, None] = {}
         self.secrets: set[str] = set()
         self.export_all = False
+        self.last_unknown = ""
+        """The variable behind the unknown value that was read last."""
+        self.blamed: dict[Place, str] = {}
+        """For a condition that cannot be decided, the variable that would decide it."""
         for name, value in given.items():
             self.assign(name, value)
 
@@ -64,6 +69,8 @@ class Variables:
             return listing([self.unknown(f"${name} is known only while the script runs")])
         if name not in self.state and name.isidentifier():
             self.assumed_unset[name] = None
+        if known(text := self.text(name)) is None:
+            self.last_unknown = self.doubts.within(text)[0].variable
         return self.state.get(name, Variable())
 
     def text(self, name: str) -> str:
@@ -97,20 +104,19 @@ class Variables:
 
     def merge(self, other: State, where: Place) -> None:
         """Keep what this state and the other agree on."""
-        for name in self.snapshot().keys() | other.keys():
+        for name in self.snapshot() | other:
             one, two = self.state.get(name, Variable()), other.get(name, Variable())
             if one is two or one == two:
                 continue
             self.budget.spend(1, sum(map(len, [*one.items.values(), *two.items.values()])))
-            cause = f"{name} depends on" if name.isidentifier() else "the value depends on"
-
-            def doubt(name: str = name, cause: str = cause) -> str:
-                if name in self.given:
-                    return self.given[name]
-                variable = name if name.isidentifier() else ""
-                return self.doubts.unknown(where, f"{cause} a condition that only a run can decide", variable)
-
+            doubt = partial(self._either, name, where, is_list=max(len(one.items), len(two.items)) > 1)
             self.state[name] = replace(one, items=_agreed(one, two, doubt), exported=one.exported or two.exported)
+
+    def _either(self, name: str, where: Place, is_list: bool) -> str:
+        if name in self.given and not is_list:
+            return self.given[name]
+        cause = f"{name if name.isidentifier() else 'the value'} depends on a condition that only a run can decide"
+        return self.doubts.unknown(where, cause, self.blamed.get(where) or name * (name.isidentifier() and not is_list))
 
 
 def _agreed(one: Variable, two: Variable, doubt: Callable[[], str]) -> Mapping[Key, str]:
@@ -121,14 +127,19 @@ def _agreed(one: Variable, two: Variable, doubt: Callable[[], str]) -> Mapping[K
         return {key: one.items[key] if one.items.get(key) == two.items.get(key) else doubt() for key in keys}
     first, second = one.values, two.values
     if len(first) == len(second) == 1:  # arguments gathered in one string
-        return {0: " ".join(_same_start(first[0].split(" "), second[0].split(" "), doubt))}
-    return dict(enumerate(_same_start(first, second, doubt)))
+        *same, rest = _same_start(first[0].split(" "), second[0].split(" "), doubt)
+        return {0: " ".join([*same, rest]) if any(same) else rest}
+    *same, rest = _same_start(first, second, doubt)
+    return dict(enumerate([*same, rest.replace(MANY, "") + MANY]))
 
 
 def _same_start(one: list[str], two: list[str], doubt: Callable[[], str]) -> list[str]:
     same = [item for item, _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, two, strict=False))]
     # One unknown item stands for any number, so that a loop's states settle.
-    if same and known(same[-1]) is None and len(same[-1]) == 1:
+    if same and _is_only_doubt(same[-1]):
         return same
-    earlier = [rest[0] for rest in (one[len(same) :], two[len(same) :]) if rest and len(rest[0]) == 1]
-    return [*same, next((item for item in earlier if known(item) is None), None) or doubt()]
+    return [*same, next(filter(_is_only_doubt, [*two[len(same) :][:1], *one[len(same) :][:1]]), None) or doubt()]
+
+
+def _is_only_doubt(text: str) -> bool:
+    return known(text) is None and not unmarked(text)

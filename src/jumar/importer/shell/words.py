@@ -27,9 +27,11 @@ _ANSI_C = re.compile(r"'((?:[^'\\]|\\.)*)'", re.S)
 _BACKTICKS = re.compile(r"((?:[^`\\]|\\.)*)`", re.S)
 _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-cA-C][0-9a-fA-F]{3}|0?[0-7]{1,3}|.)", re.S)
 _ESCAPED = dict(zip("abeEfnrtv\\'\"", "\a\b\x1b\x1b\f\n\r\t\v\\'\"", strict=True))
+_LACKS_SEMICOLON = re.compile(r"(for +x+|[})]|fi|done|esac) (?= *(?:}|fi|do|then|else|elif))")  # bash needs none
 _WORD_END = " \t\n()<>|&;"
 _BEFORE_COMMAND = {*"\n;&|()", "!", "{", "if", "then", "elif", "else", "while", "until", "do"}
 _AFTER_BLOCK = {")", "}", "fi", "done", "esac"}
+_AFTER_NAME = {"in", "do", "{", "esac"}
 _KEYWORDS = _BEFORE_COMMAND | _AFTER_BLOCK | {"for", "in", "case", "function"}
 
 
@@ -114,7 +116,8 @@ class Scanner:
 
     def outline(self) -> str:
         """Keywords and operators where they stand, and filler for each word."""
-        return re.sub(r"(for +x+) (?= *do)", r"\1;", "".join(self._tokens()))  # the grammar insists on this `;`
+        outline = _LACKS_SEMICOLON.sub(r"\1;", "".join(self._tokens()))
+        return outline.replace("! ", "x|")  # the grammar takes no block after `!`, but it does after a pipe
 
     def command(self, start: int) -> tuple[tuple[Word, ...], tuple[Redirect, ...]]:
         self.at = start
@@ -194,7 +197,8 @@ class Scanner:
                 self._take(_SPACE)
                 target = self._word().parts
                 markers += [(operator, target)] * operator[0].endswith(("<<", "<<-")) * (operator[0] != "<<<")
-                yield (" " if last in _AFTER_BLOCK else "x") * (self.at - start)
+                last = last if last in _AFTER_BLOCK else "x"
+                yield ("x" if last == "x" else " ") * (self.at - start)
                 continue
             token = self._token(last)
             if token == "\n":
@@ -216,7 +220,7 @@ class Scanner:
             self.test(start)
             return "x"
         word = self._word().literal
-        return word if word in _KEYWORDS else "x"
+        return word if word in _KEYWORDS and (last in _BEFORE_COMMAND | _AFTER_BLOCK or word in _AFTER_NAME) else "x"
 
     def _document(self, marker: Parts, indented: bool) -> Parts:
         texts = [part for part in marker if isinstance(part, Text)]
