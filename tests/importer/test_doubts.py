@@ -136,3 +136,29 @@ def test_another_trainer_is_refused_unless_asked_for(scripts):
 def test_refusals(scripts, script, message):
     with pytest.raises(JumarError, match=message):
         scripts.imported(script)
+
+
+def test_options_without_effect_are_named(scripts):
+    said = attention(scripts.imported("VERL +n=${NODES:-1}", "NODES=2", "data.seed=1", variables={"NDOES": "2"}))
+    assert "never reads $NDOES" in said
+    assert "For a variable, write `-e NODES=...`" in said
+    assert "so `data.seed` has no effect" in said
+
+
+def test_variables_that_a_program_would_name_are_missed_aloud(scripts):
+    said = attention(
+        scripts.imported('eval "$(conda shell.bash hook)"\neval "$(./settings)"\nexport $(xargs <f)\nVERL')
+    )
+    assert [line[:8] for line in said.splitlines() if "Whatever this sets" in line] == ["run.sh:2", "run.sh:3"]
+
+
+def test_files_are_also_found_from_the_folders_around_the_script(scripts):
+    scripts.write("A=1", "verl/tools/common.sh")
+    path = scripts.write("source tools/common.sh; [ -f local.sh ] && . local.sh; VERL a=$A", "verl/examples/run.sh")
+    assert scripts.followed(path) == ["a=1"]
+
+
+def test_a_batch_script_gets_no_default_for_what_slurm_sets(scripts):
+    script = "#!/bin/bash\n#SBATCH --nodes=4\nVERL trainer.nnodes=${SLURM_NNODES:-1}"
+    assert "`-e SLURM_NNODES=VALUE`" in attention(scripts.imported(script))
+    assert "nodes: 4" in scripts.imported(script, variables={"SLURM_NNODES": "4"}).recipe

@@ -87,8 +87,10 @@ def test_what_jumar_owns_moves_to_its_sections(scripts):
           --config-path=config --config-name 'ppo_megatron_trainer.yaml' \\
           actor_rollout_ref.model.path=$MODEL critic.model.path=$MODEL data.trust_remote_code=True \\
           data.train_files="['$HOME/a.parquet', 'b.parquet']" data.val_files=/c.parquet \\
-          custom_reward_function.path=../r.py custom_reward_function.name=f +custom_reward_function.reward_kwargs.a.b=1 \\
-          trainer.nnodes=4 trainer.save_freq=-1 trainer.resume_mode=auto trainer.rollout_data_dir=$HOME/out 2>&1 | tee log
+          custom_reward_function.path=../r.py custom_reward_function.name=f \\
+          +custom_reward_function.reward_kwargs.a.b=1 \\
+          trainer.nnodes=4 trainer.save_freq=-1 trainer.resume_mode=auto \\
+          trainer.rollout_data_dir=$HOME/out 2>&1 | tee log
         """)
     recipe = recipe_of(imported)
     assert recipe["model"] == {"path": "~/models/m", "trust_remote_code": True}
@@ -145,7 +147,7 @@ def test_secrets_appear_nowhere(scripts):
         ray job submit --runtime-env-json '{"env_vars": {"SWANLAB_API_KEY": "s3cret5", "A": "b"}}' -- VERL \\
           +x.api_key=s3cret6 "+x.list=[{token:s3cret789}]" +x.copy=$JUDGE_PASSWORD +x.given=$HF_TOKEN +x.out=$X \\
           '+x.json="{\\"api_key\\": \\"s3cret8\\"}"' --api-key=s3cret9 +x.eos_token_id=2 "+x.pad_token='<pad>'" \\
-          data.prompt_key=question
+          data.prompt_key=question --password s3cret-10
         """,
         variables={"HF_TOKEN": "s3cret-given"},
     )
@@ -158,7 +160,8 @@ def test_secrets_appear_nowhere(scripts):
 
 
 def test_the_command_reads_a_file_saved_on_windows(project):
-    text = f"#!/bin/bash\r\nN=${{N:-1}}\r\npython -m verl.trainer.main_ppo \\\r\n {BASICS} +x=$(date) trainer.nnodes=$N $@\r\n"
+    text = "#!/bin/bash\r\nN=${N:-1}\r\npython -m verl.trainer.main_ppo \\\r\n"
+    text += f" {BASICS} +x=$(date) trainer.nnodes=$N $@\r\n"
     Path("run.sh").write_bytes(b"\xef\xbb\xbf" + "# 注释\r\n".encode("gb18030") + text.encode())
     done = project.run("jumar", "import", "run.sh", "-e", "N=2", "data.seed=3", "--json")
     result = json.loads(done.stdout)

@@ -2,24 +2,29 @@
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 
 from jumar.importer.shell.doubts import SECRET
-from jumar.secrets import is_secret, redact
+from jumar.importer.shell.variables import is_credential
+from jumar.secrets import redact
 
 # Those of Hugging Face, Weights & Biases, GitHub, ModelScope and OpenAI's API.
 _TOKEN = r"(?<![\w/-])(?:hf_[A-Za-z0-9]{30,}|wandb_v1_\w{30,}|gh[pos]_\w{30,}|ms-[0-9a-f-]{36}|sk-[\w-]{20,})"
 _BEARER = r"(?<=Bearer )[\w.~+/=-]+"
-_NAMED = re.compile(r"""(?<!\w)(\w{1,100})(?=[\\"']{0,4} ?[=:] ?[\\"']{0,4}([^\s\\"',&\]}]{1,2000}))""")
+_NAMED = re.compile(r"""(?<![\w-])([\w-]{1,100})(?=[\\"']{0,4} ?[=:] ?[\\"']{0,4}([^\s\\"',&\]}]{1,2000}))""")
 _SHORTEST = 8  # `WANDB_API_KEY=local` is no reason to hide every `local`
 
 
 class Secrets:
-    def __init__(self, values: Iterable[str], texts: Iterable[str]) -> None:
+    def __init__(self, values: Iterable[str], texts: list[str]) -> None:
         """`values` are those of variables named like a secret; `texts` may have `api_key=...` inside."""
-        self._pairs = {pair for text in texts for pair in _NAMED.findall(text) if _is_credential(*pair)}
+        texts = [*texts, *("=".join(pair) for pair in pairwise(texts) if re.fullmatch(r"--[\w-]+", pair[0]))]
+        self._pairs = {
+            pair for text in texts for pair in _NAMED.findall(text) if is_credential(pair[0].replace("-", "_"), pair[1])
+        }
         self._values = {*values, *(value for _, value in self._pairs)}
         long = sorted((value for value in self._values if len(value) >= _SHORTEST), key=len, reverse=True)
-        named = [rf"(?<={name}=)[^\s,}}]+" for name in {name for name, _ in self._pairs}]
+        named = [rf"(?<![\w-]{name}=)(?<={name}=)[^\s,}}]+" for name in {name for name, _ in self._pairs}]
         self._pattern = re.compile("|".join([*named, *map(re.escape, long), _TOKEN, _BEARER]))
 
     def within(self, text: str) -> bool:
@@ -27,9 +32,3 @@ class Secrets:
 
     def hidden(self, text: str) -> str:
         return redact(self._pattern.sub("***", text))
-
-
-def _is_credential(name: str, value: str) -> bool:
-    if not is_secret(name) or value.startswith("${") or re.fullmatch(r"[-\d.\[]+|true|false|null|none", value, re.I):
-        return False
-    return "token" not in name.lower() or bool(re.fullmatch(r"[\w./+=-]{8,}", value))  # not `eos_token=<|im_end|>`

@@ -11,10 +11,10 @@ from jumar.importer.mappings import parse_mapping
 from jumar.importer.notes import Note
 from jumar.importer.shell.commands import Invocation, Outcome, Shell, leading_variables
 from jumar.importer.shell.doubts import unmarked
-from jumar.importer.shell.source import Place, read_script
+from jumar.importer.shell.source import MAX_BYTES, NOT_TEXT, Place, read_script, too_deep
 
 MAIN_PPO = "verl.trainer.main_ppo"
-MAX_ARGUMENTS = 1000
+MAX_WORDS = 1000
 
 _OVERRIDE = re.compile(r"[+~]*[a-z_]\w*(\.\w+)+=")
 _TRAINER_OVERRIDE = re.compile(r"\+*(actor_rollout_ref|algorithm|trainer)\.\w")
@@ -40,9 +40,13 @@ class Trace:
         self.label, self._accelerator = str(script), accelerator
         self.launches: list[Launch] = []
         self.probed = False
-        self.shell = Shell(given, Place(self.label, 1), self._outcome)
-        self.shell.variables.put("PWD", str(Path.cwd()))
-        self._exits = self.shell.follow(read_script(script, self.label), self.label, arguments)
+        if NOT_TEXT.search("".join([self.label, *arguments, *given.values()])):
+            raise fault("jumar import", "An argument is not UTF-8 text.")
+        self.shell = Shell({"PWD": str(Path.cwd()), **given}, Place(self.label, 1), self._outcome)
+        try:
+            self._exits = self.shell.follow(read_script(script, self.label), self.label, arguments)
+        except RecursionError:  # several kinds of nesting, each within its limit
+            raise too_deep(self.shell.budget.where) from None
 
     @property
     def notes(self) -> list[Note]:
@@ -60,8 +64,10 @@ class Trace:
                 f"This is launch {number} of {len(self.launches)} in the script. Choose another with `--launch N`."
             )
             self.shell.note(message, launch.where)
-        if len(launch.arguments) > MAX_ARGUMENTS:
-            raise fault(launch.where, f"The trainer gets more than the limit of {MAX_ARGUMENTS:,} arguments.")
+        words = [*launch.arguments, *(value for value, _ in launch.variables.values())]
+        if max(len(words), len(self.shell.variables.secrets)) > MAX_WORDS or sum(map(len, words)) > MAX_BYTES:
+            limit = f"{MAX_WORDS:,} arguments and variables, and {MAX_BYTES >> 10} KiB of them"
+            raise fault(launch.where, f"The trainer gets more than the limit of {limit}.")
         return launch
 
     def _no_launch(self) -> JumarError:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jumar.config.document import Document
+from jumar.config.document import Document, Keys
 from jumar.config.project import Loaded, Project
 from jumar.config.recipe import Recipe
 from jumar.config.sections.train import Train
@@ -53,13 +53,19 @@ def import_script(request: Request) -> Imported:
     asked = project.stack(request.stack, "--stack") if request.stack else None
     trace = Trace(request.script, request.arguments, request.variables, asked.value.accelerator if asked else "npu")
     launch, variables = trace.chosen(request.launch), trace.shell.variables
-    secrets = Secrets(variables.secrets, map(unmarked, launch.arguments))
+    secrets = Secrets(variables.secrets, list(map(unmarked, launch.arguments)))
     out = Writer()
     settings = Settings(trace, launch, secrets)
     needs = needs_of(settings, {name: unmarked(text) for name, (text, _) in launch.variables.items()}, trace.probed)
     stack = asked or choose_stack(project, needs)
 
-    for note in [*_other_trainer(launch, request), *trace.notes, *launch.notes, *settings.notes]:
+    for note in [
+        *_other_trainer(launch, request),
+        *_unused(request, trace, launch),
+        *trace.notes,
+        *launch.notes,
+        *settings.notes,
+    ]:
         out.note(note)
     if unset := list(variables.assumed_unset):
         out.comment(f"Taken as unset, so the script's defaults apply (see `jumar import -e`): {', '.join(unset)}")
@@ -93,6 +99,18 @@ def _other_trainer(launch: Launch, request: Request) -> Iterator[Note]:
     yield Note(launch.where, f"{cause} That trainer's own code and defaults are not in this recipe.")
 
 
+def _unused(request: Request, trace: Trace, launch: Launch) -> Iterator[Note]:
+    where = Place(trace.label, 1)
+    for name in sorted(trace.shell.variables.unread - launch.variables.keys()):
+        yield Note(where, f"The script never reads ${name}, so `-e {name}` has no effect.")
+    for word in request.arguments:
+        key, equals, _ = word.partition("=")
+        if equals and key.isidentifier() and key.isupper():
+            yield Note(where, f"`{key}=...` is an argument to the script. For a variable, write `-e {key}=...`.")
+        elif equals and "." in key and not any(other.startswith(f"{key}=") for other in launch.arguments):
+            yield Note(launch.where, f"The script does not pass its arguments on, so `{key}` has no effect.")
+
+
 def _write_stack(out: Writer, stack: Loaded[Stack], needs: Needs, where: Place, chosen: bool) -> None:
     if chosen:
         uses = f"It uses {' and '.join(needs.packages) or 'no engine'}, and its keys fit verl {stack.value.verl} best."
@@ -113,8 +131,8 @@ def _key_notes(project: Project, stack: Loaded[Stack], needs: Needs, settings: S
         return
     overrides = {setting.sign + key: setting.value for key, setting in kept.items()}
     train = Train.model_construct(config_name=settings.config_name, overrides=overrides)
-    lines = {(): "", **{("train", "overrides", setting.sign + key): key for key, setting in kept.items()}}
-    recipe = Loaded("", Recipe.model_construct(train=train), Document({}, lines))  # type: ignore[call-arg,arg-type]
+    lines: dict[Keys, str] = {("train", "overrides", setting.sign + key): key for key, setting in kept.items()}
+    recipe = Loaded("", Recipe.model_construct(train=train), Document({}, {(): "", **lines}))
     try:
         faults = list(override_faults(setup_for(project, stack, recipe)))
     except JumarError:

@@ -17,8 +17,8 @@ from jumar.importer.notes import Note, left_out
 from jumar.importer.shell.doubts import HOME, known, unmarked
 from jumar.importer.shell.source import Place
 
-MAX_CHARACTERS = 100_000
 MAX_BRACKETS = 24
+MAX_ITEMS = 1000  # Hydra's parser takes quadratic time over a list
 
 HOME_IN_HYDRA = "${oc.env:HOME}"
 _HOME_TO_PARSE = "/the-home-folder-of-whoever-runs-this"  # the real stand-in is outside Hydra's alphabet
@@ -43,7 +43,7 @@ class Settings:
         self.by_key: dict[str, Setting] = {}
         self.notes: list[Note] = []
         self.config_name: str | None = None
-        options, overrides, words, size = {}, [], iter(launch.arguments), 0
+        options, overrides, words = {}, [], iter(launch.arguments)
         for word in words:
             option, equals, value = word.partition("=")
             if option in _NAME_OPTIONS | _PATH_OPTIONS:
@@ -52,8 +52,7 @@ class Settings:
                 overrides.append(word)
         self._start_from(options.get("name"), options.get("path"), launch.where)
         for word in overrides:
-            size += len(word)
-            self._read(word, trace.shell.expander.origins.get(word, launch.where), size <= MAX_CHARACTERS)
+            self._read(word, trace.shell.expander.origins.get(word, launch.where))
 
     def _start_from(self, written: str | None, folder: str | None, where: Place) -> None:
         """A config file of the user's own becomes overrides of verl's."""
@@ -83,7 +82,7 @@ class Settings:
                 fix = "Add its settings to `train.overrides`, and name verl's file as `train.config_name`."
                 self.notes.append(Note(where, f"The config file `{self._doubts.shown(path)}` {cause}. {fix}"))
 
-    def _read(self, word: str, where: Place, fits: bool) -> None:
+    def _read(self, word: str, where: Place) -> None:
         written = word.partition("=")[0]
         key = bare(unmarked(written))
         is_named = known(written) is not None and re.fullmatch(r"\w[\w./@\[\]-]{0,300}", key) and written != word
@@ -100,7 +99,7 @@ class Settings:
             note = Note(where, f"{what} holds a secret, and is left out. {fix}")
         elif doubts := self._doubts.within(word):
             note = left_out(where, what, doubts) if is_named else left_out(doubts[0].where, "An argument", doubts)
-        elif isinstance(parsed := self._parse(word, fits), str):
+        elif isinstance(parsed := self._parse(word), str):
             note = Note(where, f"{what} is left out: {parsed}.")
         else:
             sign = written.removesuffix(bare(written))
@@ -113,7 +112,7 @@ class Settings:
         else:
             self.notes.append(note)
 
-    def _parse(self, word: str, fits: bool) -> tuple[Any] | str:
+    def _parse(self, word: str) -> tuple[Any] | str:
         """The value, or why there is none."""
         if word.startswith("-"):
             return "a recipe has no place for Hydra's own options"
@@ -121,12 +120,14 @@ class Settings:
             return "it is blank, as after a `\\` with a space behind it, and Hydra refuses it"
         if "\ufffd" in word:
             return "it is not UTF-8"
+        if word.count(",") > MAX_ITEMS:
+            return f"the limit is {MAX_ITEMS:,} items in one value"
         depth = 0
-        if not fits or any((depth := depth + (c in "[{(") - (c in ")}]")) > MAX_BRACKETS for c in word):
-            return f"the limit is {MAX_CHARACTERS:,} characters in all, and brackets {MAX_BRACKETS} deep"
+        if any((depth := depth + (c in "[{(") - (c in ")}]")) > MAX_BRACKETS for c in word):
+            return f"the limit is brackets {MAX_BRACKETS} deep"
         try:
             [override] = self._parser.parse_overrides([word.replace(HOME, _HOME_TO_PARSE)])
-        except (HydraException, RecursionError):
+        except (HydraException, RecursionError, ValueError):
             return (
                 "Hydra cannot read it, so verl would stop. Text with `=`, `(` or the like needs quotes that bash keeps"
             )

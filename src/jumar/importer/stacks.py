@@ -42,7 +42,7 @@ def find_project() -> Project:
 def setup_for(project: Project, stack: Loaded[Stack], recipe: Loaded[Recipe] | None = None) -> Setup:
     """verl's keys depend on no site."""
     nowhere = Document({}, {(): stack.name})
-    return Setup(project, recipe or Loaded("", Recipe.model_construct(), nowhere), stack, Loaded("", Site(), nowhere))  # type: ignore[call-arg]
+    return Setup(project, recipe or Loaded("", Recipe.model_construct(), nowhere), stack, Loaded("", Site(), nowhere))
 
 
 @dataclass(frozen=True)

@@ -52,8 +52,10 @@ class Assigner:
         else:
             self._set(assignment, self._expander.text(assignment.value))
 
-    def declare(self, command: str, words: Sequence[Word]) -> None:
-        options, named = "", []
+    def declare(self, command: str, words: Sequence[Word]) -> list[str]:
+        """Lists the arguments that name no variable."""
+        options, unnamed = "", []
+        named: list[tuple[Assignment, str | None]] = []
         # Every value is expanded before any is set: `local x=$x` reads the outer one.
         for word in words:
             if assignment := as_assignment(word):
@@ -64,9 +66,12 @@ class Assigner:
                 if field.startswith("-"):
                     options += field
                 elif (name := known(name) or "").isidentifier():
-                    named.append((Assignment(name, False, ()), value if equals else None))  # type: ignore[arg-type]
-        for assignment, value in named if "f" not in options and "p" not in options else []:
-            self._declare(command, options, assignment, value)
+                    named.append((Assignment(name, False, ()), value if equals else None))
+                else:
+                    unnamed.append(field)
+        for assignment, text in named if "f" not in options and "p" not in options else []:
+            self._declare(command, options, assignment, text)
+        return unnamed
 
     def unset(self, names: list[str]) -> None:
         for written in map(unmarked, names):

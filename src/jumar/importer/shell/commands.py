@@ -1,5 +1,6 @@
 """Follow single commands: the shell's own, functions and other scripts. Any other program is only put on record."""
 
+import os
 import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -21,7 +22,7 @@ from jumar.importer.shell.words import Redirect
 # They print nothing that matters, and a script expects them to work.
 _QUIET = {":", "true", "mkdir", "touch", "chmod", "cp", "mv", "ln", "rm", "sleep", "ulimit", "umask", "trap", "wait"}
 _QUIET |= {"shopt", "sync", "disown", "hash"}
-_SHELLS = {"bash", "sh"}
+_SHELL = re.compile(r"([\w/]*/)?(bash|sh)")
 # These set up CANN or Python, which is the stack's work.
 _ENVIRONMENT_SCRIPT = re.compile(r"(^|/)(set_?env\.(sh|bash)|activate|conda\.sh|\.bashrc|\.?(bash_)?profile)$")
 
@@ -51,16 +52,17 @@ class Shell(Flow):
         self._parsed: dict[tuple[str, Place], syntax.Block] = {}
         self._written: dict[str, str] = {}
 
-    def follow(self, text: str, label: str, arguments: list[str]) -> list[Jump]:
+    def follow(self, text: str, path: str, arguments: list[str]) -> list[Jump]:
         """Run a script in a shell of its own, and list the ways in which it exits."""
+        self.variables.under_slurm |= "\n#SBATCH" in text
         with self.subshell() as exits:
             state, self.functions = self.variables.state, {}
             inherited = {"HOME", "PWD", INPUT, OUTPUT, STATUS, *self.variables.given}
             self.variables.state = {name: value for name, value in state.items() if value.exported or name in inherited}
             self.variables.state[ARGUMENTS] = listing(arguments)
-            for name, value in {"0": label, "BASH_SOURCE": label, "IFS": " \t\n"}.items():
+            for name, value in {"0": path, "BASH_SOURCE": path, "IFS": " \t\n"}.items():
                 self.variables.put(name, value)
-            self.run(self.parsed(text, Place(label, 1)))
+            self.run(self.parsed(text, Place(self.variables.doubts.shown(path), 1)))
         return exits
 
     def parsed(self, text: str, start: Place) -> syntax.Block:
@@ -70,23 +72,31 @@ class Shell(Flow):
         return self._parsed[text, start]
 
     def note(self, message: str, where: Place | None = None) -> None:
+        self.budget.spend(100, len(message))
         self.notes[where or self.budget.where, message] = None
 
+    def located(self, written: str) -> str:
+        """A relative path that leads nowhere from here may be meant from the script's folder, or one above it."""
+        if not (name := known(written)) or self._absolute(name) in self._written:
+            return written
+        folders = [self.variables.text("PWD"), *map(str, Path(self.budget.where.file).absolute().parents)]
+        self.budget.spend(len(folders))
+        paths = [posixpath.normpath(posixpath.join(folder, name)) for folder in folders]
+        found = next((path for path in paths if os.path.isfile(_on_disk(path))), paths[0])  # noqa: PTH113 (never raises)
+        return written if found == paths[0] else found
+
     def file_text(self, written: str) -> str | None:
-        """Of a file that the script has written or that is there now; beside the script will do, too."""
-        if not (name := known(written)):
+        """Of a file that the script has written, or that is there now."""
+        if not (path := known(self._absolute(self.located(written)))):
             return None
-        if (path := self._absolute(name)) in self._written:
+        if path in self._written:
             return self._written[path]
-        beside = Path(self.budget.where.file).parent / posixpath.basename(name)
-        for candidate in (Path(path.replace(HOME, "~", 1)).expanduser(), beside):
-            try:
-                if candidate.is_file():
-                    self.budget.spend(10, len(text := read_script(candidate, str(candidate))))
-                    return text
-            except OSError:
-                continue
-        return None
+        try:
+            text = read_script(_on_disk(path), path) if _on_disk(path).is_file() else None
+        except OSError:
+            return None
+        self.budget.spend(10, len(text or ""))
+        return text
 
     def exists(self, path: str) -> Answer:
         """A script's companions are looked for. Data and checkpoints may be elsewhere by the time of a run."""
@@ -124,7 +134,7 @@ class Shell(Flow):
             assignments.append((word.where, assignment))
         words = words[len(assignments) :]
         if words and words[0].literal in DECLARATIONS:
-            self._assigner.declare(words[0].literal, words[1:])
+            self._note_unknown_names(self._assigner.declare(words[0].literal, words[1:]))
             self.finish(0)
             return
         argv = self.expander.fields(*words)
@@ -157,6 +167,7 @@ class Shell(Flow):
         elif name in {"source", "."}:
             self._source(arguments)
         elif name == "eval":
+            self._note_unknown_names(arguments[:1])
             self.run(self.parsed(" ".join(arguments), self.budget.where))
         elif name in {"[", "test"}:
             self.answer(self.tester.single_brackets(arguments[: -1 if name == "[" else None]))
@@ -171,6 +182,12 @@ class Shell(Flow):
             self.finish(0)
         elif not self._other_script(argv):
             self._program(argv)
+
+    def _note_unknown_names(self, words: list[str]) -> None:
+        for word in words:
+            for doubt in self.variables.doubts.within(word) if known(word[:1]) is None else []:
+                if not re.search("conda|mamba|pyenv", doubt.cause):
+                    self.note(f"Whatever this sets is missing: {doubt.cause}.")
 
     def _change_shell(self, name: str, arguments: list[str]) -> bool:
         variables = self.variables
@@ -243,7 +260,7 @@ class Shell(Flow):
         self.finish(0)
         if _ENVIRONMENT_SCRIPT.search(unmarked(path)):
             return
-        if (text := self.file_text(path)) is None:
+        if (text := self.file_text(path := self.located(path))) is None:
             self.note(f"`{self.variables.doubts.shown(path)}` cannot be read from here, so what it sets is missing.")
             return
         outer, label = self.variables.text("BASH_SOURCE"), self.variables.doubts.shown(path)
@@ -254,15 +271,16 @@ class Shell(Flow):
     def _other_script(self, argv: list[str]) -> bool:
         """`bash FILE`, `./FILE.sh` and `bash -c TEXT`, also behind the likes of `srun` and `env NAME=VALUE`."""
         plain = list(map(unmarked, argv))
-        at = next((at for at, word in enumerate(plain) if posixpath.basename(word) in _SHELLS), None)
+        at = next((at for at, word in enumerate(plain) if _SHELL.fullmatch(word)), None)
         if at is None and not plain[0].endswith(".sh"):
             return False
         start = 0 if at is None else next((n for n in range(at + 1, len(argv)) if plain[n][:1] != "-"), len(argv))
         if start == len(argv):
             return False
-        where, label = self.budget.where, self.variables.doubts.shown(argv[start])
         inline = at is not None and any(re.fullmatch("-[a-z]*c[a-z]*", word) for word in plain[at:start])
-        if (text := argv[start] if inline else self.file_text(argv[start])) is None:
+        where, path = self.budget.where, "" if inline else self.located(argv[start])
+        label = self.variables.doubts.shown(path)
+        if (text := argv[start] if inline else self.file_text(path)) is None:
             self.note(f"`{label}` cannot be read from here, so what it starts is missing.")
             return False
         with self.subshell():
@@ -272,7 +290,7 @@ class Shell(Flow):
             if inline:
                 self.follow("\n" * (where.line - 1) + text, where.file, argv[start + 2 :])
             else:
-                self.follow(text, label, argv[start + 1 :])
+                self.follow(text, path, argv[start + 1 :])
         return True
 
     def _program(self, argv: list[str]) -> None:
@@ -316,6 +334,10 @@ class Shell(Flow):
 
     def _absolute(self, path: str) -> str:
         return path if known(path[:1]) is None else posixpath.normpath(posixpath.join(self.variables.text("PWD"), path))
+
+
+def _on_disk(path: str) -> Path:
+    return Path(path.replace(HOME, "~", 1)).expanduser()
 
 
 def leading_variables(words: list[str]) -> dict[str, str]:

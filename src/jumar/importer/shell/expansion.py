@@ -130,7 +130,8 @@ class Expander:
         return unmarked(variable.items.get(0, " \t\n")) if variable else " \t\n"
 
     def _separators(self) -> re.Pattern[str]:
-        characters = sorted(set(self._ifs()))
+        self._budget.spend(0, len(ifs := self._ifs()))
+        characters = sorted(set(ifs))
         blank = "|".join(character for character in characters if character in " \t\n") or "(?!)"
         other = "|".join(re.escape(character) for character in characters if character not in " \t\n") or "(?!)"
         return re.compile(f"((?:{blank})*+(?:{other})(?:{blank})*+|(?:{blank})++)")

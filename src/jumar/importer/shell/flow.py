@@ -104,11 +104,11 @@ class Flow(ABC):
         leaving = None
         try:
             yield landed
-        except Jump as jump:
-            if self._lands(jump, kinds):
-                landed.append(jump)
+        except Jump as certain:
+            if self._lands(certain, kinds):
+                landed.append(certain)
             else:
-                leaving = jump
+                leaving = certain
         possible, self._possible = self._possible, outer
         for jump in possible:
             if not self._lands(jump, kinds):

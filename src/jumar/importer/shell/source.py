@@ -14,7 +14,7 @@ MAX_STEPS = 200_000
 MAX_DEPTH = 64
 _CHARACTERS_A_STEP = 100
 # The last two planes of Unicode are private, and hold the marks of `doubts`.
-_NOT_TEXT = re.compile("[\0\ue000\U000f0000-\U0010ffff]")
+NOT_TEXT = re.compile("[\0\ud800-\udfff\ue000\U000f0000-\U0010ffff]")
 
 
 class Place(NamedTuple):
@@ -31,7 +31,7 @@ def read_script(path: Path, label: str) -> str:
         text = stream.read(MAX_BYTES + 1)
     if len(text) > MAX_BYTES:
         raise fault(label, f"The file is larger than the limit of {MAX_BYTES >> 10} KiB.")
-    if _NOT_TEXT.search(text):
+    if NOT_TEXT.search(text):
         raise fault(label, "The file is not UTF-8 text.", "Name a shell script, saved as UTF-8.")
     return text
 

@@ -1,5 +1,6 @@
 """The shell's variables, and what is still certain about them after a condition that cannot be decided."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -47,13 +48,23 @@ def names_a_secret(name: str) -> bool:
     return is_secret(name) or name.upper().endswith(("_KEY", "_PASS", "_AK", "_SK", "_WEBHOOK", "_AUTH"))
 
 
+def is_credential(name: str, value: str) -> bool:
+    """`MAX_TOKEN=4096`, `EOS_TOKEN=<|im_end|>` and `prompt_key=question` only sound like secrets."""
+    if re.fullmatch(r"[-\d.\[]*|true|false|null|none|\$\{.*", value, re.I):
+        return False
+    if "token" in name.lower():
+        return is_secret(name) and bool(re.fullmatch(r"[\w./+=-]{8,}", value))
+    return is_secret(name) or (names_a_secret(name) and bool(re.fullmatch(r"(?=.*\d)\S{16,}", value)))
+
+
 class Variables:
     def __init__(self, given: Mapping[str, str], budget: Budget) -> None:
         self.given, self.budget, self.doubts = given, budget, Doubts()
         self.state: State = {"HOME": listing([HOME]), "IFS": listing([" \t\n"]), STATUS: listing(["0"])}
         self.assumed_unset: dict[str, None] = {}
+        self.unread = set(given) - {"PWD", "HOME"}
         self.secrets: set[str] = set()
-        self.export_all = False
+        self.export_all = self.under_slurm = False
         self.last_unknown = ""
         """The variable behind the unknown value that was read last."""
         self.blamed: dict[Place, str] = {}
@@ -65,8 +76,10 @@ class Variables:
         return self.doubts.unknown(self.budget.where, cause)
 
     def get(self, name: str) -> Variable:
-        if name in _SET_BY_A_RUN and name not in self.state:
-            return listing([self.unknown(f"${name} is known only while the script runs")])
+        self.unread.discard(name)
+        if name not in self.state and (name in _SET_BY_A_RUN or (self.under_slurm and name.startswith("SLURM_"))):
+            cause = f"${name} is known only while the script runs"
+            return listing([self.doubts.unknown(self.budget.where, cause, name * name.isidentifier())])
         if name not in self.state and name.isidentifier():
             self.assumed_unset[name] = None
         if known(text := self.text(name)) is None:
@@ -83,11 +96,10 @@ class Variables:
     def assign(self, name: str, value: str, key: Key = 0) -> None:
         if known(value) is None and name in self.given:
             value = self.given[name]
+            self.unread.discard(name)
         for doubt in self.doubts.within(value):
             doubt.variable = doubt.variable or name
-        plain = unmarked(value)
-        # `MAX_TOKEN=4096` and `PROMPT_KEY=question` only sound like secrets.
-        if plain and not plain.isdigit() and (is_secret(name) or (names_a_secret(name) and len(plain) >= 16)):
+        if is_credential(name, plain := unmarked(value)):
             self.secrets.add(plain)
             value += SECRET
         self.change(name, items={**self.state.get(name, Variable()).items, key: value})
@@ -113,7 +125,7 @@ class Variables:
             self.state[name] = replace(one, items=_agreed(one, two, doubt), exported=one.exported or two.exported)
 
     def _either(self, name: str, where: Place, is_list: bool) -> str:
-        if name in self.given and not is_list:
+        if name in self.given and not is_list and name != "PWD":
             return self.given[name]
         cause = f"{name if name.isidentifier() else 'the value'} depends on a condition that only a run can decide"
         return self.doubts.unknown(where, cause, self.blamed.get(where) or name * (name.isidentifier() and not is_list))

@@ -219,7 +219,7 @@ class Scanner:
         if last in _BEFORE_COMMAND and _TEST_START.match(self.text, start):
             self.test(start)
             return "x"
-        word = self._word().literal
+        word = self._word().literal or "x"
         return word if word in _KEYWORDS and (last in _BEFORE_COMMAND | _AFTER_BLOCK or word in _AFTER_NAME) else "x"
 
     def _document(self, marker: Parts, indented: bool) -> Parts:
