@@ -8,7 +8,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from jumar.config.sections.data import Data
 from jumar.workflow.show import describe
 
-BASICS = "actor_rollout_ref.model.path=Qwen/Qwen3-8B data.train_files=train.parquet"
+BASICS = "actor_rollout_ref.model.path=Qwen/Qwen3-8B data.train_files=train.jsonl"
 
 
 def recipe_of(imported):
@@ -23,14 +23,14 @@ def as_hydra_reads(words):
 def shown(workspace, imported):
     workspace.recipe("imported", imported.recipe)
     if "file" not in Data.model_fields:
-        workspace.edit("config/recipes/imported.yaml", "file: train.parquet", "dataset: gsm8k")
+        workspace.edit("config/recipes/imported.yaml", "file: train.jsonl", "dataset: gsm8k")
     return describe(workspace.plan("imported"))["overrides"]
 
 
 @pytest.fixture
 def project(workspace, scripts, monkeypatch):
     monkeypatch.chdir(workspace.root)
-    workspace.write("train.parquet", "")
+    workspace.write("train.jsonl", "".join(f'{{"question": "{n}+1?", "answer": {n + 1}}}\n' for n in range(20)))
     return workspace
 
 
@@ -108,6 +108,12 @@ def test_what_jumar_owns_moves_to_its_sections(scripts):
     }
     for dropped in ("`trainer.save_freq=-1`", "`trainer.resume_mode=auto`", "HCCL_SOCKET_IFNAME", "PYTHONPATH"):
         assert f"{dropped} is left out: " in imported.recipe
+
+
+def test_other_models_and_relative_paths_are_marked(scripts):
+    imported = scripts.imported("VERL critic.model.path=Qwen/Qwen3-4B data.custom_cls.path=./d.py +a.path=/b/c")
+    marked = [note.message.split("`")[1] for note in imported.notes if "needs an absolute path" in note.message]
+    assert marked == ["critic.model.path", "data.custom_cls.path"]
 
 
 def test_a_config_file_of_the_users_own_becomes_overrides(scripts):

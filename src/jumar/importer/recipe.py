@@ -155,6 +155,9 @@ class Sections:
                 if needed.get(key, setting.value) != setting.value:
                     message = f"The stack needs `{key}` to be `{needed[key]}`. Remove this line to take that value."
                     self.out.note(Note(setting.where, message))
+                if key.endswith("path") and re.fullmatch(r"[^/$:]+/[^:]*", str(setting.value)):
+                    why = "Jumar downloads only the recipe's model, and verl does not start in the script's folder"
+                    self.out.note(Note(setting.where, f"`{key}` needs an absolute path: {why}."))
                 if key in remarks:
                     self.out.note(remarks[key])
                 self.out.entry(setting.sign + key, setting.value)

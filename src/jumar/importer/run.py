@@ -113,7 +113,7 @@ def _unused(request: Request, trace: Trace, launch: Launch) -> Iterator[Note]:
 
 def _write_stack(out: Writer, stack: Loaded[Stack], needs: Needs, where: Place, chosen: bool) -> None:
     if chosen:
-        uses = f"It uses {' and '.join(needs.packages) or 'no engine'}, and its keys fit verl {stack.value.verl} best."
+        uses = f"This stack, with verl {stack.value.verl}, best fits its keys and {' and '.join(needs.packages)}."
         out.comment(f"The script {needs.evidence}. {uses} Choose another with `--stack`.")
     if lacking := needs.lacking(stack.value):
         out.note(Note(where, f"The script needs {' and '.join(lacking)}, which the stack `{stack.name}` lacks."))

@@ -78,7 +78,7 @@ def needs_of(settings: Settings, variables: dict[str, str], probed: bool) -> Nee
     names = [name for name in [values.get(ROLLOUT, "vllm"), *engines] if isinstance(name, str)]
     packages = dict.fromkeys(_SOURCE_OF_ENGINE.get(name, name) for name in names if name not in _PART_OF_VERL)
     return Needs(
-        *_accelerator(values.get(DEVICE), variables, probed),
+        *(("cuda", "uses TensorRT-LLM") if "trtllm" in names else _accelerator(values.get(DEVICE), variables, probed)),
         list(packages),
         _letters(str(values.get(MODEL_PATH, "")).rstrip("/").rpartition("/")[2]),
         variables.get("VLLM_VERSION"),
