@@ -30,7 +30,9 @@ def shown(workspace, imported):
 @pytest.fixture
 def project(workspace, scripts, monkeypatch):
     monkeypatch.chdir(workspace.root)
-    workspace.write("train.jsonl", "".join(f'{{"question": "{n}+1?", "answer": {n + 1}}}\n' for n in range(20)))
+    row = {"data_source": "openai/gsm8k", "reward_model": {"style": "rule", "ground_truth": "1"}}
+    rows = [row | {"prompt": [{"role": "user", "content": f"{number} / {number}?"}]} for number in range(20)]
+    workspace.write("train.jsonl", "\n".join(map(json.dumps, rows)))
     return workspace
 
 
