@@ -162,3 +162,21 @@ def test_a_batch_script_gets_no_default_for_what_slurm_sets(scripts):
     script = "#!/bin/bash\n#SBATCH --nodes=4\nVERL trainer.nnodes=${SLURM_NNODES:-1}"
     assert "`-e SLURM_NNODES=VALUE`" in attention(scripts.imported(script))
     assert "nodes: 4" in scripts.imported(script, variables={"SLURM_NNODES": "4"}).recipe
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "add() { local -n list=$1; list=(b); }; x=(a); add x",
+        "x=1; [[ a == @(a|b) ]] && x=2",
+        "x=1; while getopts vn: o -vn 2; do x=$OPTARG; done",
+        "x=(*.parquet)",
+        "x=$((1 / 0))",
+        "x=$RANDOM",
+        "x=1; read x",
+        "f() { x=1; }; [ -d /a ] && f() { x=2; }; f",
+    ],
+)
+def test_what_is_not_followed_is_unknown(scripts, lines):
+    [argument] = scripts.imported(f'{lines}\nVERL "+x=${{x[*]}}"').overrides
+    assert argument.endswith("<unknown at line 1>")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from jumar.importer.shell.arithmetic import calculate
-from jumar.importer.shell.doubts import known, marks, unmarked
+from jumar.importer.shell.doubts import MANY, all_known, known, marks, unmarked
 from jumar.importer.shell.expansion import Expander
 from jumar.importer.shell.variables import ARGUMENTS, INPUT, Key, State, Variable, Variables, listing
 from jumar.importer.shell.words import Part, Parts, Text, Word
@@ -82,19 +82,35 @@ class Assigner:
             elif name.isidentifier():
                 self._variables.state[name] = Variable()
 
-    def read(self, command: str, arguments: list[str]) -> int | None:
-        """`read`, `mapfile` and `getopts`."""
-        text, options = self._variables.text(INPUT), "".join(word for word in arguments if word.startswith("-"))
-        names = [word for word in arguments[command == "getopts" :] if word.isidentifier()]
-        if command == "getopts":
-            first = "".join(self._variables.get(ARGUMENTS).values[:1])
-            if known(first) is not None and not first.startswith("-"):
-                self._variables.put("OPTIND", "1")
+    def next_option(self, arguments: list[str]) -> int | None:
+        """`getopts`, for options that are written apart, and in the script's own list."""
+        variables = self._variables
+        letters, name, *words = [*map(unmarked, arguments[:2]), "", ""][:2] + arguments[2:]
+        index, words = variables.text("OPTIND") or "1", words or variables.get(ARGUMENTS).values
+        match all_known(words[int(index) - 1 :][:2]) if re.fullmatch("[1-9][0-9]{0,5}", index) else None:
+            case [option, *following] if re.match("-.", option) and option != "--":
+                takes_value = f"{option[1]}:" in letters
+                if option[1] in letters and (option[2:] or following if takes_value else not option[2:]):
+                    at = int(index) - 1 + (takes_value and not option[2:])
+                    variables.assign(name, option[1])
+                    variables.assign("OPTARG", (words[at][2:] if option[2:] else words[at]) * takes_value)
+                    variables.assign("OPTIND", str(at + 2))
+                    return 0
+            case [*rest]:
+                variables.assign("OPTIND", str(int(index) + (rest[:1] == ["--"])))
                 return 1
-            names += ["OPTARG", "OPTIND"]
-        if command == "getopts" or known(text) is None or set(options) - set("-rat"):
+        for each in (name, "OPTARG", "OPTIND"):
+            variables.assign(each, variables.unknown("`getopts` is not followed for these arguments"))
+        return None
+
+    def read(self, command: str, arguments: list[str]) -> int | None:
+        """`read` and `mapfile`."""
+        text, options = self._variables.input(), "".join(word for word in arguments if word.startswith("-"))
+        names = [word for word in arguments if word.isidentifier()]
+        if known(text) is None or set(options) - set("-rat"):
+            doubt = self._variables.unknown(f"`{command}` gets its input only in a run")
             for name in names or ["REPLY"]:
-                self._variables.assign(name, self._variables.unknown(f"`{command}` gets its input only in a run"))
+                self._variables.assign(name, doubt + MANY * (command != "read" or "a" in options))
             return None
         if command != "read":
             self._variables.put(INPUT, "")
@@ -130,7 +146,9 @@ class Assigner:
         if assignment.elements is not None:
             self.assign(assignment)
         elif command != "export" and set(options) & set("nlu"):
-            variables.assign(name, variables.unknown(f"`{command} {options}` is not followed"))
+            variables.assign(name, doubt := variables.unknown(f"`{command} {options}` is not followed"))
+            if "n" in options and (target := known(value or "") or "").isidentifier():  # it may be changed through this
+                self._list(target, [doubt + MANY])
         elif value is not None:
             self._set(assignment, value)
         if command == "export" or "x" in options:

@@ -173,8 +173,10 @@ class Shell(Flow):
             self.answer(self.tester.single_brackets(arguments[: -1 if name == "[" else None]))
         elif name == "let":
             self.calculated(",".join(arguments))
-        elif name in {"read", "mapfile", "readarray", "getopts"}:
+        elif name in {"read", "mapfile", "readarray"}:
             self.finish(self._assigner.read(name, arguments))
+        elif name == "getopts":
+            self.finish(self._assigner.next_option(arguments))
         elif self._change_shell(name, arguments) or name in _QUIET or name == "false":
             self.finish(int(name == "false"))
         elif name in PROGRAMS:
@@ -202,6 +204,8 @@ class Shell(Flow):
                 self._assigner.unset(arguments)
             case "printf", ["-v", target, *rest]:
                 variables.assign(target, self._or_unknown("printf", printf(Call(rest, "", variables))))
+            case "shopt", ["-s", *options] if unknown := {"nocasematch", "expand_aliases"}.intersection(options):
+                self.note(f"`shopt -s {min(unknown)}` is not followed, so check what depends on it.")
             case "popd", _:
                 variables.put("PWD", variables.text("OLDPWD"))
             case (("cd" | "pushd"), _):
@@ -301,7 +305,7 @@ class Shell(Flow):
             self._print(self._or_unknown(posixpath.basename(unmarked(argv[0])), None))
 
     def _output_of(self, name: str, arguments: list[str]) -> str:
-        text = self.variables.text(INPUT) if name in FILTERS else ""
+        text = self.variables.input() if name in FILTERS else ""
         if name in PASSING or name in {"cat", "tee"}:
             return self._or_unknown(name, PROGRAMS[name](Call(arguments, text, self.variables)))
         if (plain := all_known([text, *arguments])) is None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from jumar.importer.shell.arithmetic import calculate
 from jumar.importer.shell.doubts import all_known, known, marks, uncounted, unmarked
 from jumar.importer.shell.expansion import Expander
-from jumar.importer.shell.patterns import Pattern, with_ranges
+from jumar.importer.shell.patterns import EXTENDED, Pattern, with_ranges
 from jumar.importer.shell.variables import Variables, listing
 from jumar.importer.shell.words import Text, Word
 
@@ -122,7 +122,7 @@ class _Test:
             return bool(_NUMERIC[sign](*map(int, plain)))
         if sign == "=~":
             return self._search(*plain)
-        if sign in {"=", "==", "!="}:
+        if sign in {"=", "==", "!="} and not (self._double and EXTENDED.search(plain[1])):
             same = Pattern(plain[1], self._variables.budget).matches(plain[0]) if self._double else plain[0] == plain[1]
             return same == (sign != "!=")
         return {"<": plain[0] < plain[1], ">": plain[0] > plain[1]}.get(sign)

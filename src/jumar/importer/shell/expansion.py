@@ -8,7 +8,7 @@ from enum import Enum, auto
 
 from jumar.importer.shell.arithmetic import calculate
 from jumar.importer.shell.doubts import MANY, all_known, known, marks, uncounted, unmarked
-from jumar.importer.shell.patterns import Pattern, expand_braces
+from jumar.importer.shell.patterns import EXTENDED, Pattern, expand_braces
 from jumar.importer.shell.source import Place
 from jumar.importer.shell.variables import ARGUMENTS, Key, Variables
 from jumar.importer.shell.words import Arithmetic, Parameter, Parts, Substitution, Text, Word
@@ -223,7 +223,7 @@ class Expander:
         if operator == "@" and plain[1] == "Q":
             return self._derived(quoted if (quoted := shlex.quote(plain[0])) != plain[0] else f"'{quoted}'", value)
         # Releases of bash differ on `&` in a replacement.
-        if operator[0] not in "#%/" or "&" in "".join(plain[2:]) or re.search(r"[?*+@!]\(", plain[1]):
+        if operator[0] not in "#%/" or "&" in "".join(plain[2:]) or EXTENDED.search(plain[1]):
             return self._variables.unknown(f"this form of ${{{parameter.name}{operator}...}} is not followed")
         return self._derived(Pattern(plain[1], self._budget).edited(plain[0], operator, "".join(plain[2:])), *texts)
 

@@ -168,8 +168,8 @@ class Flow(ABC):
             self.variables.put(INPUT, text)
             self.run(statement)
 
-        text = self.variables.text(INPUT)
-        for statement in pipeline.stages[:-1]:
+        text = self.captured(partial(self.run, pipeline.stages[0]))
+        for statement in pipeline.stages[1:-1]:
             text = self.captured(partial(stage, statement, text))
         with self.subshell():
             stage(pipeline.stages[-1], text)

@@ -11,6 +11,8 @@ from jumar.importer.shell.words import Part, Parts, Text
 CLASSES = {"[:digit:]": "0-9", "[:lower:]": "a-z", "[:upper:]": "A-Z", "[:alpha:]": "A-Za-z", "[:alnum:]": "A-Za-z0-9"}
 CLASSES |= {"[:space:]": " \t\n\r\f\v", "[:blank:]": " \t"}
 
+EXTENDED = re.compile(r"[?*+@!]\(")
+"""Such as `@(a|b)`, which is not followed."""
 _RANGE = re.compile(r"(-?[0-9]{1,18})\.\.(-?[0-9]{1,18})(?:\.\.-?([0-9]{1,18}))?|([A-Za-z])\.\.([A-Za-z])")
 
 

@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -50,7 +49,7 @@ def _formatted(form: str, value: str) -> str | None:
     if form == "%s" or known(value) is None:
         return value
     if form == "%q":
-        return shlex.quote(value)
+        return (re.sub(r"[^\w@%+=:./#~-]|^[#~]", r"\\\g<0>", value) or "''") if value.isprintable() else None
     if form[-1] in "di" and _WHOLE.fullmatch(value or "0"):
         return form % int(value or 0)
     return form % value if form[-1] == "s" else None

@@ -89,6 +89,9 @@ class Variables:
     def text(self, name: str) -> str:
         return self.state.get(name, Variable()).items.get(0, "")
 
+    def input(self) -> str:
+        return self.text(INPUT) if INPUT in self.state else self.unknown("the input is known only in a run")
+
     def put(self, name: str, value: str) -> None:
         self.budget.spend(0, len(value))
         self.state[name] = listing([value])

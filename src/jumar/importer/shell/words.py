@@ -20,8 +20,10 @@ _OPERATOR = re.compile(r":?[-=+?]|##?|%%?|/[/#%]?|\^\^?|,,?|[:@*]|")
 _ARRAY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*\+?=\(")
 _REDIRECT = re.compile(r"[0-9]{0,3}(?:<<[<-]?|>>|[<>]&|>\||<>|[<>](?!\())|&>>?")
 _SPACE = re.compile(r"(?:[ \t]|\\\n)+|#.*")
+_TIME = re.compile(r"time (?= *(?:[({]|(?:for|while|if) ))")
 _CONTROL = re.compile(r"[;|()\n]|&(?!>)")
 _TEST_START = re.compile(r"\[\[\s")
+_EXTENDED_PATTERN = re.compile(r"(?<== )\S{0,200}?[?*+@!]\(")
 _TEST_OPERATOR = re.compile(r"&&|\|\||[()<>]")
 _ANSI_C = re.compile(r"'((?:[^'\\]|\\.)*)'", re.S)
 _BACKTICKS = re.compile(r"((?:[^`\\]|\\.)*)`", re.S)
@@ -143,7 +145,7 @@ class Scanner:
         words: list[Word] = []
         while self._take(_BLANK_LINES):
             where = self.place(self.at)
-            if words and words[-1].literal == "=~":
+            if (words and words[-1].literal == "=~") or _EXTENDED_PATTERN.match(self.text, self.at):
                 words.append(Word(where, self.parts(" \t\n")))
             elif operator := self._take(_TEST_OPERATOR):
                 words.append(Word(where, (Text(operator[0]),)))
@@ -190,7 +192,7 @@ class Scanner:
         last = "\n"
         markers: list[tuple[re.Match[str], Parts]] = []
         while (start := self.at) < len(self.text):
-            if self._take(_SPACE):
+            if self._take(_SPACE) or (last in _BEFORE_COMMAND and self._take(_TIME)):
                 yield " " * (self.at - start)
                 continue
             if operator := self._take(_REDIRECT):
@@ -311,10 +313,13 @@ class Scanner:
         return parts
 
     def _skip_to_closing(self) -> None:
-        start, unclosed = self.at, 1
+        start, unclosed = self.at, ["("]
         self._depth += 1
         for token in self._tokens():
-            unclosed += {"(": 1, ")": -1}.get(token, 0)
+            if token in {"(", "case"}:
+                unclosed.append(token)
+            elif (unclosed[-1], token) in {("(", ")"), ("case", "esac")}:
+                unclosed.pop()
             if not unclosed:
                 self._depth -= 1
                 return
