@@ -112,6 +112,22 @@ def test_what_jumar_owns_moves_to_its_sections(scripts):
         assert f"{dropped} is left out: " in imported.recipe
 
 
+@pytest.mark.parametrize(
+    ("word", "why"),
+    [
+        ("a.b=1,2", "a sweep"),
+        ("a.b=x=y", "Hydra cannot read"),
+        ("+=1", "no key"),
+        (" ", "blank"),
+        ("-m", "own options"),
+    ],
+)
+def test_an_argument_that_hydra_would_refuse_is_left_out(scripts, word, why):
+    imported = scripts.imported('VERL "$@"', word)
+    assert not recipe_of(imported)["train"].get("overrides")
+    assert why in " ".join(note.message for note in imported.notes)
+
+
 def test_other_models_and_relative_paths_are_marked(scripts):
     imported = scripts.imported("VERL critic.model.path=Qwen/Qwen3-4B data.custom_cls.path=./d.py +a.path=/b/c")
     marked = [note.message.split("`")[1] for note in imported.notes if "needs an absolute path" in note.message]

@@ -120,6 +120,8 @@ class Settings:
             return "it is blank, as after a `\\` with a space behind it, and Hydra refuses it"
         if "\ufffd" in word:
             return "it is not UTF-8"
+        if not re.match(r"[+~]*\w", word):
+            return "it names no key"
         if word.count(",") > MAX_ITEMS:
             return f"the limit is {MAX_ITEMS:,} items in one value"
         depth = 0
