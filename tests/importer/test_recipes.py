@@ -161,6 +161,11 @@ def test_the_stack_follows_from_the_script(scripts, script, stack):
     assert scripts.imported(script).stack == stack
 
 
+def test_a_stack_that_lacks_an_engine_is_marked(scripts):
+    assert "lacks" not in scripts.imported("VERL", stack="cpu").recipe
+    assert "needs sglang" in scripts.imported("VERL actor_rollout_ref.rollout.name=sglang", stack="cpu").recipe
+
+
 def test_secrets_appear_nowhere(scripts):
     scripts.write("export JUDGE_PASSWORD=pw1x", ".env")
     imported = scripts.imported(

@@ -56,6 +56,7 @@ class Needs:
 
     def lacking(self, stack: Stack) -> list[str]:
         has = {*stack.sources, *(re.split(r"[^\w-]", package)[0].lower() for package in stack.packages)}
+        has |= {"vllm"} if ROLLOUT in stack.overrides and ROLLOUT not in self.settings else set()  # it brings another
         vanilla = self.settings[_VANILLA].value if _VANILLA in self.settings else _version(stack.verl) < Version("0.9")
         wanted = [*self.packages, *["megatron-bridge"] * ("megatron" in self.packages and not vanilla)]
         return [package for package in wanted if not has & {package, f"{package}-core"}]
