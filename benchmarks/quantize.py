@@ -1,10 +1,12 @@
-"""Time W8A8 and FP8 to BF16 beside `cp` and a plain torch loop, as whole processes, with a warm page cache.
+"""Time W8A8 and FP8 to BF16 beside `cp` and their peers, as whole processes, taking turns.
 
-python benchmarks/quantize.py [--torch-python STACK/bin/python] [--gigabytes 2] [--runs 3] [--directory DIR]
+python benchmarks/quantize.py [CASE...] [--torch PYTHON] [--llm-compressor PYTHON] [--msmodelslim PYTHON] [--smol DIR]
+
+The checkpoints have Qwen3-30B-A3B's shapes and fewer layers. Jumar's time always includes its checksums and the flush
+to disk. A cold run starts with the source evicted from the page cache, and counts the flush for every tool.
 """
 
 import argparse
-import json
 import os
 import shutil
 import statistics
@@ -12,85 +14,101 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import numpy as np
-
-from jumar.quant.shard import Spec, lay_out
-
-SHARDS = 4
-CONVERT = "import sys, pathlib, jumar.quant.convert as c; getattr(c, sys.argv[1])(*map(pathlib.Path, sys.argv[2:]))"
-
-
-def make_checkpoint(folder: Path, gigabytes: float, shape: tuple[int, int], fp8: bool) -> None:
-    """Experts of one shape, `gigabytes` of them in BF16."""
-    rng = np.random.default_rng(0)
-    config: dict[str, object] = {"model_type": "deepseek_v3"}
-    if fp8:
-        config["quantization_config"] = {"quant_method": "fp8", "weight_block_size": [128, 128]}
-        codes = rng.integers(0, 127, shape, np.uint8) | rng.integers(0, 2, shape, np.uint8) << 7
-        scales = rng.uniform(1e-4, 1e-3, [-(-side // 128) for side in shape]).astype(np.float32)
-        parts = {"weight": ("F8_E4M3", codes), "weight_scale_inv": ("F32", scales)}
-    else:
-        bits = rng.normal(0, 0.02, shape).astype(np.float32).view(np.uint32) >> 16
-        parts = {"weight": ("BF16", bits.astype(np.uint16))}
-    folder.mkdir()
-    (folder / "config.json").write_text(json.dumps(config))
-    for shard in range(SHARDS):
-        tensors = {
-            Spec(f"model.layers.{shard}.mlp.experts.{expert}.up_proj.{part}", dtype, array.shape): array
-            for expert in range(max(1, round(gigabytes * 1e9 / SHARDS / (2 * shape[0] * shape[1]))))
-            for part, (dtype, array) in parts.items()
-        }
-        opening, starts = lay_out(tensors)
-        with (folder / f"model-{shard + 1:05}-of-{SHARDS:05}.safetensors").open("wb") as file:
-            file.write(opening)
-            for spec in sorted(tensors, key=lambda spec: starts[spec.name]):
-                file.write(tensors[spec].data)
-    os.sync()
+HERE = Path(__file__).parent
+# The options of quantize_checkpoint.py, and the peers that run. msmodelslim holds the whole model in memory twice.
+CASES = {
+    "large": (["--layers=6"], ["cp", "torch", "llm_compressor"]),
+    "large-many": (["--layers=6", "--tensors=50000"], []),
+    "medium": (["--layers=2"], ["cp", "msmodelslim"]),
+    "medium-many": (["--layers=2", "--tensors=50000"], []),
+    "fp8": (["--layers=6", "--fp8"], ["cp", "torch"]),
+    "smol": ([], ["cp", "torch", "llm_compressor", "msmodelslim"]),
+}
 
 
-def measure(label: str, command: list[object], output: Path, runs: int) -> None:
-    seconds, peaks = [], []
-    for _ in range(runs):
+def set_cache(folder: Path, warm: bool) -> None:
+    for path in folder.glob("*.safetensors"):
+        with path.open("rb", buffering=0) as file:
+            if not warm:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            while warm and file.read(1 << 20):
+                pass
+
+
+def flush(folder: Path) -> None:
+    subprocess.run(["sync", *folder.glob("*.safetensors")], check=True)
+
+
+def measure(command: list[object], output: Path, warm: bool) -> tuple[float, float, int]:
+    """Seconds, processor seconds, and peak MiB. The source is the command's last word."""
+    set_cache(Path(str(command[-1])), warm)
+    with tempfile.TemporaryFile() as log:
         start = time.perf_counter()
-        with subprocess.Popen([*map(str, command), output]) as process:
+        with subprocess.Popen([*map(str, command), output], stdout=log, stderr=log) as process:
             _, status, usage = os.wait4(process.pid, 0)
         if status:
-            sys.exit(f"{label} failed")
-        seconds.append(time.perf_counter() - start)
-        peaks.append(usage.ru_maxrss // 1024)
-        shutil.rmtree(output)
-    print(f"| {label} | {statistics.median(seconds):.2f} | {max(peaks)} | {os.getloadavg()[0]:.1f} |", flush=True)
+            log.seek(0)
+            sys.exit(log.read().decode())
+    if not warm:
+        flush(output)
+    seconds = time.perf_counter() - start
+    shutil.rmtree(output)
+    return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024
+
+
+def run_case(case: str, arguments: argparse.Namespace, scratch: Path) -> None:
+    options, peers = CASES[case]
+    conversion = "dequantize" if case == "fp8" else "quantize"
+    source = copied = arguments.smol if case == "smol" else scratch / "source"
+    if options:
+        subprocess.run([sys.executable, HERE / "quantize_checkpoint.py", source, *options], check=True)
+        flush(source)
+    commands: dict[str, list[object]] = {"jumar": [Path(sys.executable).with_name("jumar"), conversion, source]}
+    subprocess.run([*map(str, commands["jumar"]), scratch / "first"], check=True, capture_output=True)  # compiles
+    if case == "fp8":
+        copied = scratch / "first"
+    else:
+        shutil.rmtree(scratch / "first")
+    for peer in peers:
+        if peer == "cp":
+            commands[peer] = ["cp", "-rL", "--reflink=never", copied]
+        elif python := getattr(arguments, peer):
+            commands[peer] = [python, HERE / "quantize_peers.py", f"{peer}_{conversion}", source]
+
+    size = sum(path.stat().st_size for path in source.glob("*.safetensors")) / 1e9
+    for cache in arguments.cache:
+        results: dict[str, list[tuple[float, float, int]]] = {tool: [] for tool in commands}
+        for turn in range(arguments.runs):
+            for tool, command in commands.items():
+                if tool in ("jumar", "cp") or turn < arguments.peer_runs:
+                    results[tool].append(measure(command, scratch / "output", cache == "warm"))
+        own = statistics.median(seconds for seconds, _, _ in results["jumar"])
+        for tool, runs in results.items():
+            seconds, busy, peaks = zip(*runs, strict=True)
+            middle = statistics.median(seconds)
+            times = f"{middle:.2f} | {min(seconds):.2f} | {middle / own:.1f} | {statistics.median(busy):.2f}"
+            load = os.getloadavg()[0]
+            print(f"| {case}, {size:.2f} GB, {cache} | {tool} | {times} | {max(peaks)} | {load:.1f} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--torch-python", help="a Python that has torch; without it the torch loop is left out")
-    parser.add_argument("--gigabytes", type=float, default=2)
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--directory", help="where the checkpoints lie meanwhile")
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}; all if unset")
+    for peer in ("torch", "llm-compressor", "msmodelslim"):
+        parser.add_argument(f"--{peer}", metavar="PYTHON", help=f"a Python that has {peer}, which is else left out")
+    parser.add_argument("--smol", type=Path, help="the folder of SmolLM2-135M-Instruct")
+    parser.add_argument("--cache", nargs="+", choices=["warm", "cold"], default=["warm", "cold"])
+    parser.add_argument("--runs", type=int, default=3, help="of Jumar and cp")
+    parser.add_argument("--peer-runs", type=int, default=1)
+    parser.add_argument("--directory", help="where up to 23 GB lie meanwhile")
     arguments = parser.parse_args()
 
-    print("| Case | Median seconds | Peak MiB | Load |\n|---|---|---|---|")
-    for case, conversion, shape, fp8 in [
-        ("BF16 to W8A8", "quantize", (1536, 4096), False),
-        ("the same in 40 kB tensors", "quantize", (40, 500), False),
-        ("FP8 to BF16", "dequantize", (1536, 4096), True),
-    ]:
+    print("| Case | Tool | Median s | Best s | Times Jumar's | Processor s | Peak MiB | Load |\n" + "|---" * 8 + "|")
+    for case in arguments.cases or [case for case in CASES if case != "smol" or arguments.smol]:
         with tempfile.TemporaryDirectory(dir=arguments.directory) as scratch:
-            source, output = Path(scratch, "source"), Path(scratch, "output")
-            with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts from its parent's
-                pool.submit(make_checkpoint, source, arguments.gigabytes, shape, fp8).result()
-            commands: dict[str, list[object]] = {"Jumar": [sys.executable, "-c", CONVERT, conversion, source]}
-            if not fp8:  # FP8 to BF16 writes as much as these copies do
-                commands["`cp`"] = ["cp", "-r", "--reflink=never", source]
-            if arguments.torch_python:
-                loop = Path(__file__).with_name("quantize_torch.py")
-                commands["torch loop"] = [arguments.torch_python, loop, conversion, source]
-            for tool, command in commands.items():
-                measure(f"{case}: {tool}", command, output, arguments.runs)
+            run_case(case, arguments, Path(scratch))
 
 
 if __name__ == "__main__":

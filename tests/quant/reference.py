@@ -6,7 +6,16 @@ from typing import NamedTuple
 import numpy as np
 import safetensors
 
-NUMPY_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "I8": "i1", "I64": "<i8", "F8_E4M3": "u1", "F8_E8M0": "u1"}
+NUMPY_TYPES = {
+    "F32": "<f4",
+    "F16": "<f2",
+    "BF16": "<u2",
+    "I8": "i1",
+    "I64": "<i8",
+    "I32": "<i4",
+    "F8_E4M3": "u1",
+    "F8_E8M0": "u1",
+}
 
 
 class Stored(NamedTuple):
@@ -117,3 +126,21 @@ def load_json(path):
 
 def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def flip_last_bit(path):
+    with path.open("r+b") as file:
+        file.seek(-1, 2)
+        last = file.read(1)[0]
+        file.seek(-1, 2)
+        file.write(bytes([last ^ 1]))
+
+
+def whole_model(layers=1, experts=2, latent=True, **extra):
+    """Every weight that vLLM builds a layer for."""
+    attention = "q_a_proj q_b_proj kv_a_proj_with_mqa kv_b_proj o_proj" if latent else "q_proj k_proj v_proj o_proj"
+    owners = [f"mlp.experts.{expert}" for expert in range(experts)] or ["mlp"]
+    modules = [f"self_attn.{name}" for name in attention.split()] + ["input_layernorm"] + ["mlp.gate"] * bool(experts)
+    modules += [f"{owner}.{name}_proj" for owner in owners for name in ("gate", "up", "down")]
+    names = ["model.embed_tokens", "lm_head", *(f"model.layers.{n}.{m}" for n in range(layers) for m in modules)]
+    return {f"{name}.weight": noise(8, 8, seed=seed) for seed, name in enumerate(names)} | extra

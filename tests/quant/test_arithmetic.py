@@ -1,3 +1,4 @@
+import math
 from pathlib import Path
 
 import numpy as np
@@ -82,3 +83,41 @@ def test_w8a8_equals_msmodelslim_and_keeps_the_router_bias_it_loses(tmp_path):
 def test_bf16_equals_msmodelslim(tmp_path):
     dequantize(GOLDEN / "fp8-input", tmp_path)
     assert ref.load_tensors(tmp_path) == ref.load_tensors(GOLDEN / "fp8-bf16")
+
+
+@pytest.mark.parametrize("fp8", [False, True])
+def test_small_tensors_of_any_shape_share_a_read(tmp_path, fp8):
+    block, stored, expected = (4, 8), {}, {}
+    for number, shape in enumerate(np.random.default_rng(0).integers(1, 30, (60, 2)).tolist()):
+        name = f"model.layers.{number}.{'norm' if number % 7 == 3 else 'up_proj'}.weight"
+        stored |= (own := ref.fp8_noise(name, *shape, block=block) if fp8 else {name: ref.noise(*shape)})
+        weight = ref.expanded(*own.values(), block) if fp8 else own[name]
+        expected |= ref.quantized(name, weight) if "proj" in name else {name: weight}
+    stored = dict(sorted(stored.items(), key=lambda item: item[1].dtype))  # as the safetensors library orders them
+    assert converted(quantize, tmp_path, stored, **(ref.fp8_config(block) if fp8 else {})) == expected
+
+
+@pytest.mark.parametrize("dtype", ["BF16", "F16", "F32"])
+def test_the_error_table_agrees_with_the_written_weights(tmp_path, dtype):
+    outlier = np.random.default_rng(0).normal(size=(20, 9000))
+    outlier[:, 5] = 400
+    experts = [f"model.layers.10.mlp.experts.{number}.up_proj.weight" for number in range(3)]
+    weights = {name: ref.noise(20, 9000, dtype=dtype, seed=seed) for seed, name in enumerate([*experts, NAME])}
+    weights |= {experts[1]: ref.rounded(dtype, outlier)}
+    weights |= {"model.layers.9.mlp.up_proj.weight": ref.rounded(dtype, np.zeros((2, 2)))}
+    result = converted(quantize, tmp_path, weights)
+
+    def error(*names):
+        lost = [result[name].values * result[f"{name}_scale"].values - weights[name].values for name in names]
+        whole = [weights[name].values for name in names]
+        return pytest.approx(math.hypot(*map(np.linalg.norm, lost)) / math.hypot(*map(np.linalg.norm, whole)), 0.01)
+
+    worst = {"worst": experts[1], "worst_error": error(experts[1])}
+    assert ref.load_json(tmp_path / "out/quantization_error.json") == {
+        "error": error(*weights),
+        "layers": [
+            {"layer": "model.layers.0.mlp.up_proj", "tensors": 1, "error": error(NAME)},
+            {"layer": "model.layers.9.mlp.up_proj", "tensors": 1, "error": 0},
+            {"layer": "model.layers.10.mlp.experts", "tensors": 3, "error": error(*experts), **worst},
+        ],
+    }

@@ -50,7 +50,10 @@ def index(**changes):
         (FIRST, ref.framed({UP: entry(shape=(-4, -8))}, bytes(64)), [UP, "no valid"]),
         (FIRST, ref.framed({UP: entry(dtype="F4")}, bytes(64)), [UP, "F4"]),
         (FIRST, ref.framed({NORM: entry(), UP: entry(32, 96)}, bytes(96)), [UP, "overlaps"]),
-        (FIRST, ref.framed(b'{"a": 1, "a": 2}'), ["names a twice"]),
+        (FIRST, ref.framed({UP: entry(shape=[10**4000] * 30)}, bytes(64)), [UP, "no valid"]),
+        (FIRST, ref.framed({UP: entry(shape=[1] * 10**5)}, bytes(64)), [UP, "no valid"]),
+        (FIRST, ref.framed(b'{"a": ' + b"[" * 10**5), ["not valid JSON"]),
+        (FIRST, ref.framed({UP: entry(8, 72)}, bytes(72)), [UP, "follows a gap"]),
         (FIRST, ref.framed(b"\xff{"), ["not valid JSON"]),
         (FIRST, b"\xff" * 64, ["header claims"]),
         (FIRST, b"version https://git-lfs.github.com/spec/v1\n", ["git lfs pull"]),
@@ -63,7 +66,7 @@ def index(**changes):
         (INDEX, index(other="gone.safetensors"), ["gone.safetensors", "missing"]),
         (INDEX, b"{}", ["weight_map"]),
         ("config.json", b"{", ["not valid JSON"]),
-        ("config.json", b'{"model_type": "mamba"}', ["mamba", "qwen3_moe", "FAMILIES"]),
+        ("config.json", b'{"model_type": "mamba"}', ["mamba", "qwen3_moe", "--layers up_proj"]),
         ("config.json", b'{"model_type": "qwen3", "num_hidden_layers": 2}', ["model.layers.1"]),
         ("config.json", b'{"quantization_config": {"quant_method": "awq"}}', ["already quantized (awq)"]),
         ("config.json", b'{"quantization_config": {"quant_method": "fp8"}}', ["weight_block_size"]),
@@ -86,7 +89,15 @@ def test_values_that_are_not_finite(tmp_path, dtype, bad, name):
     values[2, 69] = bad
     source = ref.save_model(tmp_path / "in", {UP: ref.noise(4, 8)} | {name: ref.rounded(dtype, values)})
     assert f"model.safetensors  {name}\n  This tensor holds NaN" in refusal(source)
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["UNFINISHED"]
+    assert [path.name for path in (tmp_path / "out").rglob("*")] == ["UNFINISHED"]
+    assert "unfinished" in refusal(tmp_path / "out", tmp_path / "again")
+
+
+@pytest.mark.parametrize("ending", ["up_proj.weight", "norm.weight"])
+def test_the_flawed_one_among_small_tensors_is_named(tmp_path, ending):
+    tensors = {UP: ref.noise(4, 8)} | {f"model.layers.0.{n}.{ending}": ref.noise(2, 3) for n in range(9)}
+    tensors[f"model.layers.0.5.{ending}"] = ref.rounded("BF16", [[np.inf, 0, 0], [0, 0, 0]])
+    assert f"  model.layers.0.5.{ending}\n" in refusal(ref.save_model(tmp_path / "in", tensors))
 
 
 @pytest.mark.parametrize("convert", [quantize, dequantize])
@@ -114,6 +125,7 @@ def test_damaged_fp8(tmp_path, convert, tensors, cause):
         (FP8, "no quantization_config"),
         ({UP: ref.as_stored("I8", [[1]])}, "already quantized"),
         ({UP: ref.noise(8)}, "matrix"),
+        ({UP: ref.Stored("BF16", (1, 2**20 + 1), bytes(2**21 + 2))}, "beyond the largest matrix"),
         ({NORM: ref.noise(8)}, "No tensor is named like"),
         ({"model.layers.0.mlp.experts.gate_up_proj": ref.noise(2, 8, 6)}, "hidden_size of 8"),
     ],
@@ -139,6 +151,8 @@ def test_wrong_arguments(source):
     assert "no FP8 tensor" in refusal(source, convert=dequantize)
     assert "1 or more" in refusal(source, threads=0)
     assert "Did you mean `float`" in refusal(source, mtp="flaot")
+    assert "Did you mean `modelslim`" in refusal(source, format="msmodelslim")
+    assert "Did you mean `up_proj`" in refusal(source, layers=["up_prj"])
 
 
 def test_a_destination_that_is_not_free_is_left_alone(source, tmp_path):

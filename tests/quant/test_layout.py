@@ -1,7 +1,11 @@
+import math
+
 import pytest
 
+from jumar.errors import JumarError
 from jumar.quant import plan
 from jumar.quant.convert import quantize
+from jumar.quant.shard import read_header
 
 from . import reference as ref
 
@@ -111,7 +115,7 @@ def test_a_folder_of_links_gives_real_copies_of_tokenizer_and_code(tmp_path):
     (links / "additional_chat_templates").mkdir()
     (links / "additional_chat_templates/tools.jinja").write_text("tools")
     quantize(links, out)
-    copies = {name: data for name, data in ref.contents(out).items() if not name.startswith(("quant_model", "config"))}
+    copies = {name: data for name, data in ref.contents(out).items() if not name.startswith(("quant", "config", "XXH"))}
     assert copies == {name: name.encode() for name in wanted} | {"additional_chat_templates/tools.jinja": b"tools"}
     assert not any(path.is_symlink() for path in out.iterdir())
 
@@ -122,3 +126,42 @@ def test_one_large_file_becomes_several_indexed_shards(tmp_path, monkeypatch):
     index = ref.load_json(tmp_path / "out/quant_model_weights.safetensors.index.json")["weight_map"]
     assert index.keys() == ref.load_tensors(tmp_path / "out").keys()
     assert set(index.values()) == {path.name for path in (tmp_path / "out").glob("*-of-00002.safetensors")}
+
+
+def test_a_repository_in_the_hubs_cache_stands_for_its_one_revision(tmp_path):
+    ref.save_model(tmp_path / "models--a--b/snapshots/1", layer(MLP))
+    quantize(tmp_path / "models--a--b", tmp_path / "out")
+    assert ref.load_tensors(tmp_path / "out")[UP].dtype == "I8"
+    ref.save_model(tmp_path / "models--a--b/snapshots/2", layer(MLP))
+    with pytest.raises(JumarError, match=r"(?s)several revisions.*snapshots/2"):
+        quantize(tmp_path / "models--a--b", tmp_path / "other")
+
+
+def test_an_unknown_family_is_described_by_its_layers(tmp_path):
+    source = ref.save_model(tmp_path / "in", layer("mixer.in_proj mixer.out_proj"), model_type="mamba")
+    quantize(source, tmp_path / "out", layers=["in_proj"])
+    integers = [name for name, tensor in ref.load_tensors(tmp_path / "out").items() if tensor.dtype == "I8"]
+    assert integers == ["model.layers.0.mixer.in_proj.weight"]
+
+
+def test_compressed_tensors_holds_the_same_values_and_ignores_the_rest(tmp_path):
+    source = ref.save_model(tmp_path / "in", ref.whole_model(), model_type="deepseek_v3", quantize="stale")
+    quantize(source, tmp_path / "modelslim")
+    quantize(source, out := tmp_path / "out", format="compressed-tensors")
+    tensors = {name: value for name, value in ref.load_tensors(tmp_path / "modelslim").items() if "_offset" not in name}
+    assert ref.load_tensors(out) == tensors
+    assert ref.load_json(out / "model.safetensors.index.json")["weight_map"].keys() == tensors.keys()
+    config = ref.load_json(out / "config.json")
+    assert config.keys() == {"model_type", "quantization_config"}
+    floats = [name.removesuffix(".weight") for name, tensor in tensors.items() if tensor.dtype == "BF16"]
+    assert config["quantization_config"]["ignore"] == sorted(floats)
+    assert not (out / "quant_model_description.json").exists()
+    with pytest.raises(JumarError, match=r"already quantized \(compressed-tensors\)"):
+        quantize(out, tmp_path / "again")
+
+
+def test_every_tensor_is_aligned_in_its_file_whatever_the_sizes(tmp_path):
+    odd = {UP: ref.noise(3, 7), "a": ref.noise(5), "b": ref.noise(3, dtype="F32"), "c": ref.as_stored("I64", [1])}
+    quantize(ref.save_model(tmp_path / "in", odd), tmp_path / "out", format="compressed-tensors")
+    stored = read_header(next((tmp_path / "out").glob("*.safetensors")))
+    assert [tensor.offset % (tensor.size // math.prod(tensor.shape)) for tensor in stored] == [0] * 5

@@ -1,3 +1,4 @@
+import errno
 import fcntl
 import os
 import subprocess
@@ -28,7 +29,8 @@ for moment in itertools.count():
                     os.kill(os.getpid(), signal.SIGKILL)
                 return change(*arguments, **options)
             return wrapped
-        os.pwrite, os.replace, os.unlink = map(fatal, (os.pwrite, os.replace, os.unlink))
+        os.replace, os.unlink, os.rmdir = map(fatal, (os.replace, os.unlink, os.rmdir))
+        os.pwrite, os.fsync = fatal(os.pwrite), lambda _: None
         run(source, root / "killed" / str(moment), threads=2)
         os._exit(0)
     if (status := os.waitstatus_to_exitcode(os.wait()[1])) != -signal.SIGKILL:
@@ -66,12 +68,72 @@ def test_the_same_call_finishes_after_a_kill_at_any_moment(tmp_path, convert):
 
 
 def test_the_bytes_do_not_depend_on_the_threads(tmp_path, monkeypatch):
-    monkeypatch.setattr("jumar.quant.writer._BATCH_VALUES", 500)
-    monkeypatch.setattr("jumar.quant.stream._PIECE_VALUES", 100)
-    source = ref.save_model(tmp_path / "in", *({name(n): ref.noise(50 + n, 40)} for n in range(12)))
+    monkeypatch.setattr("jumar.runtime.shards.writer._BLOCK_BYTES", 1500)
+    monkeypatch.setattr("jumar.runtime.shards.stream._RUN_VALUES", 100)
+    source = ref.save_model(tmp_path / "in", *({name(n): ref.noise(500 + n, 41)} for n in range(3)))
     for threads in (1, 3, 16):
         quantize(source, tmp_path / str(threads), threads=threads)
     assert ref.contents(tmp_path / "1") == ref.contents(tmp_path / "3") == ref.contents(tmp_path / "16")
+    assert ref.load_tensors(tmp_path / "16").items() >= ref.quantized(name(1), ref.noise(501, 41)).items()
+
+
+@pytest.mark.parametrize("refusing", ["fcntl.fcntl", "os.pwrite"])
+def test_a_file_system_without_direct_writes_gets_the_same_bytes(tmp_path, monkeypatch, refusing):
+    source = ref.save_model(tmp_path / "in", {name(0): ref.noise(300, 41)})
+    quantize(source, tmp_path / "direct")
+    control, write = fcntl.fcntl, os.pwrite
+
+    def refuse(*_):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    stand_ins = {
+        "fcntl.fcntl": lambda *call: (refuse if call[2:] == (os.O_DIRECT,) else control)(*call),
+        "os.pwrite": lambda *call: (refuse if control(call[0], fcntl.F_GETFL) & os.O_DIRECT else write)(*call),
+    }
+    monkeypatch.setattr(refusing, stand_ins[refusing])
+    quantize(source, tmp_path / "plain")
+    assert ref.contents(tmp_path / "plain") == ref.contents(tmp_path / "direct")
+
+
+def test_no_file_takes_its_name_before_it_is_on_disk(tmp_path, monkeypatch):
+    events, fsync, replace = [], os.fsync, os.replace
+    monkeypatch.setattr(os, "fsync", lambda file: (events.append(os.fstat(file).st_ino), fsync(file)))
+    monkeypatch.setattr(os, "replace", lambda old, new: (events.append(new.name), replace(old, new)))
+    quantize(three_shards(tmp_path / "in"), out := tmp_path / "out")
+    for path in out.iterdir():
+        assert path.stat().st_ino in events[events.index(path.name) - 2 : events.index(path.name)]
+    last = events.index("config.json")
+    assert events[last - 1 :] == [out.stat().st_ino, "config.json", out.stat().st_ino, tmp_path.stat().st_ino]
+
+
+def test_a_full_disk_loses_only_the_shard_being_written(tmp_path, monkeypatch):
+    source, out, write, calls = three_shards(tmp_path / "in"), tmp_path / "out", os.pwrite, iter(range(2))
+
+    def limited(*call):
+        if next(calls, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(*call)
+
+    with monkeypatch.context() as patch, pytest.raises(JumarError, match=r"(?s)No space left.*will resume"):
+        patch.setattr(os, "pwrite", limited)
+        quantize(source, out)
+    (kept, _), (damaged, _) = before = sorted(inodes(out).items())
+    ref.flip_last_bit(out / damaged)
+    quantize(source, out)
+    quantize(source, tmp_path / "fresh")
+    assert ref.contents(out) == ref.contents(tmp_path / "fresh")
+    assert [file for file, _ in inodes(out).items() & before] == [kept]
+
+
+def test_a_finished_destination_that_was_damaged_is_noticed_and_can_be_mended(tmp_path):
+    quantize(source := three_shards(tmp_path / "in"), out := tmp_path / "out")
+    whole, shard = ref.contents(out), min(out.glob("*.safetensors"))
+    ref.flip_last_bit(shard)
+    with pytest.raises(JumarError, match=f"{shard.name}\n  This file has changed"):
+        quantize(source, out)
+    shard.unlink()
+    quantize(source, out)
+    assert ref.contents(out) == whole
 
 
 def test_a_finished_destination_is_accepted_only_for_its_own_source(tmp_path):
@@ -79,7 +141,7 @@ def test_a_finished_destination_is_accepted_only_for_its_own_source(tmp_path):
     quantize(three_shards(tmp_path / "in"), out)
     before = ref.contents(out), inodes(out)
     quantize(three_shards(tmp_path / "copy"), out)
-    with pytest.raises(JumarError, match=r"up_proj.weight\n  This is not what the source converts to"):
+    with pytest.raises(JumarError, match="not what the source converts to"):
         quantize(three_shards(tmp_path / "retrained", seed=5), out)
     assert (ref.contents(out), inodes(out)) == before
 

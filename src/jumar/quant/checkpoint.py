@@ -3,21 +3,25 @@
 import json
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from jumar.errors import fault
-from jumar.quant.shard import FETCH_AGAIN, Tensor, read_header, require_content
+from jumar.quant.shard import Tensor, read_header, require_content
+from jumar.runtime.shards.order import FETCH_AGAIN, FP8, UNFINISHED
 
 CONFIG = "config.json"
 DESCRIPTION = "quant_model_description.json"
-FP8 = "F8_E4M3"
+INDEX = "model.safetensors.index.json"
+MTP_COUNTS = ("num_nextn_predict_layers", "num_mtp_layers")
 
-_INDEX = "model.safetensors.index.json"
+_LARGEST_JSON = 250_000_000
+_LAYER = re.compile(r"(?:model\.)?layers\.(\d{1,9})\.")
 _SCALE = "_scale_inv"
 _SCALE_DTYPES = ("F32", "BF16", "F8_E8M0")
 _COMPANION = re.compile(r"[^.].*\.(json|py|txt|jinja|model|tiktoken)|(LICEN[CS]E|NOTICE).*")
-_ABOUT_THE_SOURCE = re.compile(r"config\.json|manifest\.json|.*\.index\.json")
+_ABOUT_THE_SOURCE = re.compile(r"config\.json|manifest\.json|quantization_error\.json|.*\.index\.json")
 _USE_FLOAT = "Start from the BF16, FP16, F32 or block FP8 model."
 
 
@@ -30,15 +34,35 @@ class Checkpoint:
     block: tuple[int, int]
     companions: dict[str, Path]  # tokenizer, chat templates, model code and licence, by relative name
 
+    @cached_property
+    def mtp(self) -> frozenset[str]:
+        """The tensors of multi-token prediction, which is stored as layers beyond the last that the config counts."""
+        depth = self.config.get("num_hidden_layers")
+        if not isinstance(depth, int):
+            return frozenset()
+        layers = {name: int(found[1]) for name in self.tensors if (found := _LAYER.match(name))}
+        present = set(layers.values())
+        if present and (absent := next((layer for layer in range(depth) if layer not in present), None)) is not None:
+            raise fault(
+                f"{self.folder / CONFIG}  num_hidden_layers",
+                f"The model has {depth} layers, but no file holds a tensor of model.layers.{absent}.",
+                "Download or export the model again.",
+            )
+        return frozenset(name for name, layer in layers.items() if layer >= depth)
+
 
 def read_checkpoint(folder: Path) -> Checkpoint:
     if not folder.is_dir():
         raise fault(folder, "There is no such folder.", f"Give the folder that holds the model's {CONFIG}.")
+    if not (folder / CONFIG).exists():
+        if (folder / UNFINISHED).exists():
+            raise fault(folder, "This conversion is unfinished.", "Run the command that began it again.")
+        folder = _snapshot(folder)
     if (folder / DESCRIPTION).exists():
         raise fault(folder / DESCRIPTION, "This model is already quantized.", _USE_FLOAT)
-    config = _read_object(folder / CONFIG)
+    config = read_object(folder / CONFIG)
     block = _block_size(folder / CONFIG, config)
-    tensors = _read_tensors(folder)
+    tensors = read_tensors(folder)
     scales = {name.removesuffix(_SCALE): tensors.pop(name) for name in list(tensors) if name.endswith(_SCALE)}
     for name, scale in scales.items():
         if name not in tensors or tensors[name].dtype != FP8:
@@ -51,8 +75,18 @@ def read_checkpoint(folder: Path) -> Checkpoint:
     return Checkpoint(folder, config, tensors, scales, block or (1, 1), _companions(folder))
 
 
-def _read_object(path: Path) -> dict[str, Any]:
+def _snapshot(folder: Path) -> Path:
+    """A repository's folder in the hub's cache stands for the revision that it holds."""
+    snapshots = sorted(path.parent for path in folder.glob(f"snapshots/*/{CONFIG}"))
+    if len(snapshots) > 1:
+        raise fault(folder, "This cache holds several revisions.", "\n".join(["Give one of:", *map(str, snapshots)]))
+    return snapshots[0] if snapshots else folder
+
+
+def read_object(path: Path) -> dict[str, Any]:
     require_content(path)
+    if path.stat().st_size > _LARGEST_JSON:
+        raise fault(path, f"The file has more than {_LARGEST_JSON:,} bytes, which no model needs.", FETCH_AGAIN)
     try:
         value = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
@@ -74,10 +108,10 @@ def _block_size(path: Path, config: dict[str, Any]) -> tuple[int, int] | None:
     raise fault(path, f"This model is already quantized ({method}).", _USE_FLOAT)
 
 
-def _read_tensors(folder: Path) -> dict[str, Tensor]:
+def read_tensors(folder: Path) -> dict[str, Tensor]:
     # consolidated.safetensors is a second copy of the weights, under the names that Mistral's own code uses.
     files = {path.name for path in folder.glob("*.safetensors") if not path.name.startswith((".", "consolidated"))}
-    index = _read_index(folder / _INDEX, files)
+    index = _read_index(folder / INDEX, files)
     if not files:
         raise fault(folder, "There is no *.safetensors file here.", "Save the model in the safetensors format.")
     tensors: dict[str, Tensor] = {}
@@ -87,13 +121,13 @@ def _read_tensors(folder: Path) -> dict[str, Tensor]:
                 raise tensor.fault(f"{tensors[tensor.name].path.name} holds this tensor too.", "Remove the stale file.")
             if index is not None and index.get(tensor.name) != file:
                 claim = f"puts it in {index[tensor.name]}" if tensor.name in index else "does not list it"
-                raise tensor.fault(f"The file holds this tensor, but {_INDEX} {claim}.", FETCH_AGAIN)
+                raise tensor.fault(f"The file holds this tensor, but {INDEX} {claim}.", FETCH_AGAIN)
             tensors[tensor.name] = tensor
     if index is None:
         _check_numbering(folder, files)
     elif absent := index.keys() - tensors.keys():
         name = min(absent)
-        raise fault(f"{folder / index[name]}  {name}", f"{_INDEX} puts this tensor here, but it is not.", FETCH_AGAIN)
+        raise fault(f"{folder / index[name]}  {name}", f"{INDEX} puts this tensor here, but it is not.", FETCH_AGAIN)
     if not tensors:
         raise fault(folder / min(files), "The file holds no tensor.", FETCH_AGAIN)
     return tensors
@@ -102,7 +136,7 @@ def _read_tensors(folder: Path) -> dict[str, Tensor]:
 def _read_index(path: Path, files: set[str]) -> dict[str, str] | None:
     if not path.exists() and not path.is_symlink():
         return None
-    index = _read_object(path).get("weight_map")
+    index = read_object(path).get("weight_map")
     if not isinstance(index, dict):
         raise fault(path, "The index has no weight_map.", FETCH_AGAIN)
     for name, file in index.items():

@@ -1,27 +1,25 @@
 """Prove from the written headers that nothing was lost: vLLM does not notice a quantized model's missing tensors."""
 
 import math
-from collections import Counter
 from pathlib import Path
 
 from jumar.errors import fault
 from jumar.quant.plan import Plan
-from jumar.quant.shard import read_header
+
+_FIX = "Delete this file and convert again."
 
 
 def check_complete(plan: Plan, folder: Path) -> None:
-    values: Counter[str] = Counter()
-    for file, steps in plan.shards.items():
-        stored = {tensor.name: tensor for tensor in read_header(folder / file)}
-        for step in steps:
-            for name, dtype, shape in step.outputs:
-                tensor = stored.pop(name, None)
-                if tensor is None or (tensor.dtype, tensor.shape) != (dtype, shape):
-                    cause = f"The output lacks this tensor as {dtype} {list(shape)}."
-                    raise fault(f"{folder / file}  {name}", cause, "Delete the destination and convert again.")
-            values[step.source.name] += math.prod(step.shape)
-        for tensor in stored.values():
-            raise tensor.fault("The source has no such tensor.", "Delete the destination and convert again.")
+    values: dict[str, int] = {}
+    for shard in plan.shards:
+        path = folder / shard.name
+        with path.open("rb") as file:
+            if file.read(len(shard.opening)) != shard.opening:
+                raise fault(path, "The header does not hold the names, shapes and types that the source gives.", _FIX)
+        if (size := path.stat().st_size) != (due := len(shard.opening) + shard.size):
+            raise fault(path, f"The file has {size:,} bytes, not {due:,}.", _FIX)
+        for step in shard.steps:
+            values[step.source] = values.get(step.source, 0) + math.prod(step.shape)
     for name, tensor in plan.source.tensors.items():
-        if name not in plan.dropped and values[name] != math.prod(tensor.shape):
-            raise tensor.fault(f"The output holds {values[name]:,} of its {math.prod(tensor.shape):,} values.")
+        if values.get(name) != math.prod(tensor.shape) and name not in plan.dropped:
+            raise tensor.fault(f"The output holds {values.get(name, 0):,} of its {math.prod(tensor.shape):,} values.")

@@ -1,12 +1,10 @@
 """The output folder: whose it is, what of it can be kept, and the order that makes any interruption safe.
 
-A journal is written first and removed last. Every file is written under a temporary name, and config.json comes
-after all others, so no loader accepts the folder before it is whole.
+The folder UNFINISHED is made first and removed last. Every file is drafted there and flushed to disk before it takes
+its name, and config.json comes after all others, so no loader accepts the result before it is whole.
 """
 
 import fcntl
-import filecmp
-import hashlib
 import json
 import os
 import shutil
@@ -15,26 +13,26 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from rich.filesize import decimal
 
 from jumar.errors import fault
 from jumar.quant.checkpoint import CONFIG
-from jumar.quant.plan import Plan, Step
+from jumar.quant.error_table import ERROR_TABLE, error_table
+from jumar.quant.plan import Plan
+from jumar.runtime.checksum import checksum_of_bytes
+from jumar.runtime.shards.order import UNFINISHED, Receipt, Shard, flush, read_receipt
+from jumar.store.checksums import SUMS, sums_text
 
 OCCUPIED_FIX = "Nothing was overwritten. Choose a new or empty folder as the destination."
 
-_JOURNAL = "UNFINISHED"
-_BYTES_OF_NAMES = 1024  # a tensor's entries in its header, the index and the description, generously
-
-
-def partial(path: Path) -> Path:
-    return path.with_name(f".{path.name}.partial")
+_BYTES_OF_NAMES = 400  # a tensor's entries in its header, the index and the description, generously
 
 
 @contextmanager
 def claim(plan: Plan, folder: Path) -> Iterator[None]:
     """Hold the folder against other conversions, once it is known to hold nothing foreign."""
-    if folder.resolve().is_relative_to(plan.source.folder.resolve()):
+    if Path(os.path.realpath(folder)).is_relative_to(plan.source.folder.resolve()):
         raise fault(folder, f"The destination is inside the source, {plan.source.folder}.", OCCUPIED_FIX)
     if os.path.lexists(folder) and not folder.is_dir():
         raise fault(folder, "The destination is not a folder.", OCCUPIED_FIX)
@@ -54,63 +52,80 @@ def claim(plan: Plan, folder: Path) -> Iterator[None]:
 
 
 def is_finished(folder: Path) -> bool:
-    return (folder / CONFIG).exists() and not (folder / _JOURNAL).exists()
+    return (folder / CONFIG).exists() and (folder / SUMS).exists()
 
 
-def begin(plan: Plan, folder: Path) -> list[str]:
-    """The shards still to write: the missing ones, and those whose source has changed since they were written."""
-    stamps = {name: _stamp(plan, steps) for name, steps in plan.shards.items()}
-    earlier = _read_journal(folder)
-    kept = {name for name, stamp in stamps.items() if earlier.get(name) == stamp and (folder / name).exists()}
-    pending = [name for name in plan.shards if name not in kept]
-    for name in _names(plan):
-        partial(folder / name).unlink(missing_ok=True)
+def begin(plan: Plan, folder: Path) -> int:
+    """Returns how many shards an earlier attempt left that may be kept."""
+    for draft in folder.glob(f"{UNFINISHED}/*.draft"):
+        draft.unlink()
+    pending = []
+    for shard in plan.shards:
+        shard.stamp, receipt = _stamp(shard), read_receipt(folder, shard.name)
+        if not (receipt and receipt.stamp == shard.stamp and (folder / shard.name).exists()):
+            pending.append(shard)
     _check_space(plan, folder, pending)
-    for name in [CONFIG, *pending]:
+    (folder / UNFINISHED).mkdir(exist_ok=True)
+    for name in [CONFIG, SUMS, *(shard.name for shard in pending)]:
         (folder / name).unlink(missing_ok=True)
-    _write_json(folder / _JOURNAL, stamps)
-    return pending
+    flush(folder)
+    return len(plan.shards) - len(pending)
 
 
-def finish(plan: Plan, folder: Path) -> None:
-    for name, original in plan.source.companions.items():
+def small_files(plan: Plan, receipts: list[Receipt]) -> dict[str, bytes]:
+    """Every file but the shards, in the order of writing."""
+    files = {name: path.read_bytes() for name, path in plan.source.companions.items()}
+    files |= {name: _encode(value) for name, value in plan.documents.items() if name != CONFIG}
+    if _has_error_table(plan):
+        files[ERROR_TABLE] = _encode(error_table(plan.shards, receipts))
+    last = {CONFIG: json.dumps(plan.documents[CONFIG], indent=2).encode() + b"\n"}  # json keeps a config's Infinity
+    sums = {shard.name: receipt.checksum for shard, receipt in zip(plan.shards, receipts, strict=True)}
+    sums |= {name: checksum_of_bytes(data) for name, data in (files | last).items()}
+    return files | {SUMS: sums_text(sums)} | last
+
+
+def finish(folder: Path, files: dict[str, bytes]) -> None:
+    draft = folder / UNFINISHED / "small.draft"
+    for name, data in files.items():
+        draft.write_bytes(data)
+        flush(draft)
+        if name == CONFIG:
+            for parent in {folder, *((folder / other).parent for other in files)}:
+                flush(parent)
         (folder / name).parent.mkdir(exist_ok=True)
-        shutil.copyfile(original, partial(folder / name)).replace(folder / name)
-    for name in sorted(plan.documents, key=lambda name: name == CONFIG):
-        _write_json(folder / name, plan.documents[name])
-    (folder / _JOURNAL).unlink()
+        draft.replace(folder / name)
+    flush(folder)
+    flush(folder.absolute().parent)
+    tidy(folder)
 
 
-def compare_small_files(plan: Plan, folder: Path) -> None:
-    same = {name: filecmp.cmp(path, folder / name, shallow=False) for name, path in plan.source.companions.items()}
-    same |= {name: (folder / name).read_bytes() == _encode(value) for name, value in plan.documents.items()}
-    for name in same:
-        if not same[name]:
-            raise fault(folder / name, "This is not what the source converts to.", OCCUPIED_FIX)
+def tidy(folder: Path) -> None:
+    shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
 
 
-def _names(plan: Plan) -> list[str]:
-    return [*plan.shards, *plan.source.companions, *plan.documents]
+def _has_error_table(plan: Plan) -> bool:
+    """Only where Jumar itself rounds all the weights."""
+    return 0 < len(plan.kinds) == sum(step.quantized for shard in plan.shards for step in shard.steps)
 
 
 def _check_contents(plan: Plan, folder: Path) -> None:
-    ours = {folder / name for name in _names(plan)}
-    allowed = {partial(folder / _JOURNAL)}
-    if _read_journal(folder).keys() == plan.shards.keys():
-        allowed |= {folder / _JOURNAL, *ours, *map(partial, ours), *(path.parent for path in ours)}
-    elif all(path.is_file() for path in ours):
-        allowed |= {*ours, *(path.parent for path in ours)}
+    allowed = set()
+    if (folder / UNFINISHED).is_dir() or (folder / SUMS).exists():
+        names = [*(shard.name for shard in plan.shards), *plan.source.companions, *plan.documents]
+        allowed = {folder / name for name in [*names, ERROR_TABLE, SUMS, UNFINISHED]}
+        allowed |= {path.parent for path in allowed}
     for path in folder.rglob("*"):
-        if path not in allowed or path.is_symlink():
+        interim = path.parent == folder / UNFINISHED and path.suffix in (".draft", ".receipt")
+        # A disk's own top folder is never quite empty.
+        if path.is_symlink() or not (path in allowed or interim or path == folder / "lost+found"):
             cause = f"The destination holds other files than this conversion's, such as {path.relative_to(folder)}."
             raise fault(folder, cause, OCCUPIED_FIX)
 
 
-def _check_space(plan: Plan, folder: Path, pending: list[str]) -> None:
-    needed = sum(step.size for name in pending for step in plan.shards[name])
+def _check_space(plan: Plan, folder: Path, pending: list[Shard]) -> None:
+    needed = sum(shard.size for shard in pending) + _BYTES_OF_NAMES * sum(len(shard.entries) for shard in plan.shards)
     needed += sum(path.stat().st_size for path in plan.source.companions.values())
-    needed += _BYTES_OF_NAMES * sum(map(len, plan.shards.values()))
-    needed -= sum((folder / name).stat().st_size for name in pending if (folder / name).exists())
+    needed -= sum((folder / shard.name).stat().st_size for shard in pending if (folder / shard.name).exists())
     if needed > (free := shutil.disk_usage(folder).free):
         raise fault(
             folder,
@@ -119,31 +134,11 @@ def _check_space(plan: Plan, folder: Path, pending: list[str]) -> None:
         )
 
 
-def _stamp(plan: Plan, steps: list[Step]) -> str:
-    """Changes when the shard's layout, or a file that it is made from, does."""
-    scales = plan.source.block_scales
-    paths = {step.source.path for step in steps} | {
-        scales[s.source.name].path for s in steps if s.source.name in scales
-    }
-    files = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(paths)]
-    layout = [(step.name, step.shape, step.quantized) for step in steps]
-    return hashlib.sha256(json.dumps([files, layout, plan.source.block]).encode()).hexdigest()
-
-
-def _read_journal(folder: Path) -> dict[str, str]:
-    try:
-        return dict(json.loads((folder / _JOURNAL).read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
-        return {}
+def _stamp(shard: Shard) -> str:
+    paths = {step.path for step in shard.steps} | {step.scales.path for step in shard.steps if step.scales}
+    files = [(status.st_ino, status.st_size, status.st_mtime_ns) for status in map(os.stat, sorted(paths))]
+    return checksum_of_bytes(msgspec.json.encode([files, shard.steps, shard.per_row]))
 
 
 def _encode(value: dict[str, Any]) -> bytes:
-    if len(value) + len(value.get("weight_map", ())) > 1000:
-        # With `indent`, json falls back to pure Python: seconds and hundreds of MB for a large model's index.
-        return json.dumps(value, separators=(",\n", ": ")).encode() + b"\n"
-    return json.dumps(value, indent=2).encode() + b"\n"
-
-
-def _write_json(path: Path, value: dict[str, Any]) -> None:
-    partial(path).write_bytes(_encode(value))
-    partial(path).replace(path)
+    return msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n"

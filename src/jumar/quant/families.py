@@ -1,8 +1,9 @@
 """Which layers of each model family are quantized. Everything not named here stays in floating point."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jumar.errors import fault
+from jumar.errors import fault, raise_all, suggest
 from jumar.quant.checkpoint import CONFIG, Checkpoint
 
 
@@ -33,13 +34,26 @@ FAMILIES = {
 }
 
 
-def family_of(checkpoint: Checkpoint) -> Family:
+def family_of(checkpoint: Checkpoint, layers: Sequence[str] = ()) -> Family:
+    """`layers` takes the place of the family's own list, or describes a family that is not known."""
     model_type = checkpoint.config.get("model_type")
-    if isinstance(model_type, str) and model_type in FAMILIES:
-        return FAMILIES[model_type]
-    raise fault(
-        f"{checkpoint.folder / CONFIG}  model_type",
-        f"The model family `{model_type}` is unknown, so it is not known which layers may be quantized.",
-        f"Known families: {', '.join(FAMILIES)}.\n"
-        "To describe another, list its quantized layers in FAMILIES, in jumar/quant/families.py.",
+    known = FAMILIES.get(model_type) if isinstance(model_type, str) else None
+    if known and not layers:
+        return known
+    found = {name.split(".")[-2] for name, t in checkpoint.tensors.items() if "." in name and len(t.shape) == 2}
+    if any(len(tensor.shape) == 3 and ".experts." in name for name, tensor in checkpoint.tensors.items()):
+        found |= _MLP
+    if not layers:
+        likely = ",".join(sorted(found & (_ATTENTION | _LATENT_ATTENTION | _MLP))) or "NAME,NAME"
+        raise fault(
+            f"{checkpoint.folder / CONFIG}  model_type",
+            f"The model family `{model_type}` is unknown, so it is not known which layers may be quantized.",
+            f"Known families: {', '.join(FAMILIES)}.\n"
+            f"Describe another by the layers to quantize: `--layers {likely}`, or `quantize.layers` in a recipe.",
+        )
+    raise_all(
+        fault("layers", f"{checkpoint.folder} has no layer named `{name}`.", suggest(name, found))
+        for name in layers
+        if name not in found
     )
+    return Family(frozenset(layers), known.also_described if known else ())

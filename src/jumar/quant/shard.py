@@ -1,33 +1,18 @@
-"""The header of a safetensors file: reading one that may lie, and laying out a new one."""
+"""Read the header of a safetensors file, which may lie."""
 
-import json
 import math
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import msgspec
 
 from jumar.errors import JumarError, fault
-
-WIDTHS = {
-    **dict.fromkeys(["BOOL", "U8", "I8", "F8_E4M3", "F8_E5M2", "F8_E8M0"], 1),
-    **dict.fromkeys(["U16", "I16", "F16", "BF16"], 2),
-    **dict.fromkeys(["U32", "I32", "F32"], 4),
-    **dict.fromkeys(["U64", "I64", "F64"], 8),
-}
-FETCH_AGAIN = "Download or export the file again."
+from jumar.runtime.shards.order import FETCH_AGAIN, WIDTHS, Entry
 
 _LARGEST_HEADER = 100_000_000  # the safetensors library's own limit
+_MOST_DIMENSIONS = 32
 _LFS_POINTER = b"version https://git-lfs"
-
-
-class Spec(NamedTuple):
-    name: str
-    dtype: str
-    shape: tuple[int, ...]
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape) * WIDTHS[self.dtype]
+_ENTRY = msgspec.json.Decoder(Entry)
 
 
 class Tensor(NamedTuple):
@@ -57,6 +42,31 @@ def require_content(path: Path) -> None:
 
 def read_header(path: Path) -> list[Tensor]:
     """The file's tensors in stored order, proven to cover its data exactly."""
+    start, entries = _read_entries(path)
+    file_size, end, tensors = path.stat().st_size, start, []
+    for name, entry in sorted(entries.items(), key=lambda item: item[1].data_offsets):
+        dtype, shape, (first, last) = entry.dtype, entry.shape, entry.data_offsets
+        tensors.append(tensor := Tensor(name, dtype, shape, path, start + first, last - first))
+        numbers = (*shape, first, last)
+        if len(shape) > _MOST_DIMENSIONS or min(numbers) < 0 or max(numbers) >> 63:
+            raise _invalid(path, name)
+        if dtype not in WIDTHS:
+            raise tensor.fault(f"The dtype {dtype} is not supported.")
+        if (needed := math.prod(shape) * WIDTHS[dtype]) != last - first:
+            cause = f"{dtype} {list(shape)} takes {needed:,} bytes, but the header gives it {tensor.size:,}."
+            raise tensor.fault(cause, FETCH_AGAIN)
+        if start + first != end:
+            flaw = "overlaps the tensor before it" if tensor.offset < end else "follows a gap"
+            raise tensor.fault(f"By the header, this tensor {flaw}.", FETCH_AGAIN)
+        if (end := start + last) > file_size:
+            raise tensor.fault(f"The file is truncated: {file_size:,} bytes, but this ends at {end:,}.", FETCH_AGAIN)
+    if end != file_size:
+        raise fault(path, f"{file_size - end:,} bytes follow the last tensor of the header.", FETCH_AGAIN)
+    return tensors
+
+
+def _read_entries(path: Path) -> tuple[int, dict[str, Entry]]:
+    """Where the data begins, and what the header claims of it."""
     require_content(path)
     file_size = path.stat().st_size
     with path.open("rb") as file:
@@ -66,63 +76,18 @@ def read_header(path: Path) -> list[Tensor]:
         if 8 + length > file_size:
             raise fault(path, f"The file is truncated: it ends inside its header, at byte {file_size:,}.", FETCH_AGAIN)
         try:
-            header = json.loads(file.read(length), object_pairs_hook=_without_repeats)
-        except (ValueError, RecursionError) as error:
-            raise fault(path, f"The header is not valid JSON: {error}.", FETCH_AGAIN) from None
-    if not isinstance(header, dict):
-        raise fault(path, "The header is not a JSON object.", FETCH_AGAIN)
+            header = msgspec.json.decode(file.read(length), type=dict[str, msgspec.Raw])
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise fault(path, f"The header is not valid JSON of tensors: {error}.", FETCH_AGAIN) from None
     header.pop("__metadata__", None)
-
-    end = 8 + length
-    tensors = [_tensor(path, end, name, entry) for name, entry in header.items()]
-    tensors.sort(key=lambda tensor: (tensor.offset, tensor.size))
-    for tensor in tensors:
-        if tensor.offset != end:
-            flaw = "overlaps the tensor before it" if tensor.offset < end else "follows a gap"
-            raise tensor.fault(f"By the header, this tensor {flaw}.", FETCH_AGAIN)
-        end += tensor.size
-        if end > file_size:
-            raise tensor.fault(f"The file is truncated: {file_size:,} bytes, but this ends at {end:,}.", FETCH_AGAIN)
-    if end != file_size:
-        raise fault(path, f"{file_size - end:,} bytes follow the last tensor of the header.", FETCH_AGAIN)
-    return tensors
+    entries = {}
+    for name, text in header.items():
+        try:
+            entries[name] = _ENTRY.decode(text)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            raise _invalid(path, name) from None
+    return 8 + length, entries
 
 
-def lay_out(specs: Iterable[Spec]) -> tuple[bytes, dict[str, int]]:
-    """The bytes that open a file of these tensors, and where in the file each tensor starts."""
-    header: dict[str, object] = {"__metadata__": {"format": "pt"}}
-    starts, end = {}, 0
-    for spec in sorted(specs, key=lambda spec: -WIDTHS[spec.dtype]):  # widest first leaves every tensor aligned
-        starts[spec.name], end = end, end + spec.size
-        header[spec.name] = {"dtype": spec.dtype, "shape": spec.shape, "data_offsets": (starts[spec.name], end)}
-    text = json.dumps(header, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % 8)
-    opening = len(text).to_bytes(8, "little") + text
-    return opening, {name: len(opening) + start for name, start in starts.items()}
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    mapping: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in mapping:
-            raise ValueError(f"it names {key} twice")
-        mapping[key] = value
-    return mapping
-
-
-def _tensor(path: Path, data_start: int, name: str, entry: Any) -> Tensor:
-    try:
-        dtype, shape, (first, last) = entry["dtype"], tuple(entry["shape"]), entry["data_offsets"]
-        sound = isinstance(dtype, str) and all(type(n) is int and n >= 0 for n in (*shape, first, last))
-    except (KeyError, TypeError, ValueError):
-        sound = False
-    if not sound:
-        raise fault(f"{path}  {name}", "The header gives no valid dtype, shape and offsets.", FETCH_AGAIN)
-    tensor = Tensor(name, dtype, shape, path, data_start + first, last - first)
-    if dtype not in WIDTHS:
-        raise tensor.fault(f"The dtype {dtype} is not supported.")
-    if (needed := math.prod(shape) * WIDTHS[dtype]) != tensor.size:
-        raise tensor.fault(
-            f"{dtype} {list(shape)} takes {needed:,} bytes, but the header gives it {tensor.size:,}.", FETCH_AGAIN
-        )
-    return tensor
+def _invalid(path: Path, name: str) -> JumarError:
+    return fault(f"{path}  {name}", "The header gives no valid dtype, shape and offsets.", FETCH_AGAIN)

@@ -7,6 +7,7 @@ import jinja2
 
 from jumar.evaluate.statistics import compare
 from jumar.progress import log
+from jumar.quant.error_table import ERROR_TABLE
 from jumar.report.charts import curves
 from jumar.store.files import read_json, read_json_lines, write_text
 from jumar.store.job import Job, Outcome
@@ -43,6 +44,7 @@ def run(job: Job) -> Outcome:
         curves=curves(read_json_lines(job.input("train") / "metrics.jsonl")) if "train" in inputs else {},
         train=inputs.get("train"),
         quantize=inputs["quantize"]["details"] if "quantize" in inputs else None,
+        rounding=read_json(job.input("quantize") / ERROR_TABLE) if "quantize" in inputs else None,
         check=read_json(job.input("serve") / "check.json") if "serve" in inputs else None,
         manifests=manifests,
         packages={name: packages[name] for name in _KEY_PACKAGES if name in packages},

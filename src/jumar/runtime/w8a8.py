@@ -1,4 +1,4 @@
-"""Load a float folder or a ModelSlim dynamic W8A8 folder into transformers, and refuse one that does not fit."""
+"""Load a float folder, or W8A8 in either format, into transformers, and refuse one that does not fit."""
 
 from __future__ import annotations
 
@@ -15,10 +15,13 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 from transformers.quantizers import HfQuantizer, register_quantization_config, register_quantizer
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
-from jumar.runtime.w8a8_layers import Int8Linear, SeparateExperts
+from jumar.runtime.w8a8_layers import Int8Linear, SeparateExperts, StaticInt8Linear, add_bias
 
-_METHOD = "modelslim_w8a8"
+_METHOD = "jumar_w8a8"
 _DESCRIPTION = "quant_model_description.json"
+_DYNAMIC, _STATIC = "W8A8_DYNAMIC", "W8A8"
+# Stored beside each kind of layer, but no part of its arithmetic.
+_UNREAD = {_DYNAMIC: ["weight_offset"], _STATIC: ["weight_scale", "weight_offset", "bias"]}
 
 
 class LoadError(Exception):
@@ -28,8 +31,11 @@ class LoadError(Exception):
 def load_model(folder: Path, *, trust_remote_code: bool = False, **options: Any) -> PreTrainedModel:
     """`options` go to `from_pretrained`. The folder is only read."""
     config = AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
-    if (folder / _DESCRIPTION).exists():
-        config.quantization_config = {"quant_method": _METHOD, "layers": _int8_layers(folder)}
+    layers = {}
+    if (folder / _DESCRIPTION).exists() or _is_dynamic_compressed(getattr(config, "quantization_config", None) or {}):
+        stored = _stored_types(folder)
+        layers = _int8_layers(folder, stored)
+        config.quantization_config = {"quant_method": _METHOD, "layers": layers, "stored": stored}
         for index in folder.glob("quant_model_weight*.safetensors.index.json"):
             config.transformers_weights = index.name
     model, report = AutoModelForCausalLM.from_pretrained(
@@ -37,18 +43,21 @@ def load_model(folder: Path, *, trust_remote_code: bool = False, **options: Any)
     )
     # transformers only warns, and fills what is missing with random numbers.
     _refuse(report["missing_keys"], "missing from the folder")
-    _refuse([name for name in report["unexpected_keys"] if not _is_mtp(name, config)], "not part of the model")
+    unread = {f"{name}.{part}" for name, kind in layers.items() for part in _UNREAD[kind]}
+    _refuse(
+        [name for name in set(report["unexpected_keys"]) - unread if not _is_mtp(name, config)], "not part of the model"
+    )
     return model
 
 
 def count_int8_layers(model: nn.Module) -> int:
-    return sum(isinstance(module, Int8Linear) for module in model.modules())
+    return sum(isinstance(module, Int8Linear | StaticInt8Linear) for module in model.modules())
 
 
 @register_quantization_config(_METHOD)
 class _Settings(QuantizationConfigMixin):
-    def __init__(self, layers: list[str], quant_method: str = _METHOD) -> None:
-        self.layers, self.quant_method = layers, quant_method
+    def __init__(self, layers: dict[str, str], stored: dict[str, str], quant_method: str = _METHOD) -> None:
+        self.layers, self.stored, self.quant_method = layers, stored, quant_method
 
 
 @register_quantizer(_METHOD)
@@ -60,7 +69,8 @@ class _Quantizer(HfQuantizer):
         return False
 
     def _process_model_before_weight_loading(self, model: PreTrainedModel, **_: Any) -> None:
-        layers = [name for name in self.quantization_config.layers if not _is_mtp(name, model.config)]
+        kinds, stored = self.quantization_config.layers, self.quantization_config.stored
+        layers = [name for name in kinds if not _is_mtp(name, model.config)]
         with torch.device("meta"):
             stacks = {name.rsplit(".", 2)[0] for name in layers}
             for name, module in list(model.named_modules()):
@@ -70,7 +80,14 @@ class _Quantizer(HfQuantizer):
             _refuse(set(layers) - linear.keys(), "described as int8, but not a linear layer of the model")
             for name in layers:
                 old = linear[name]
-                model.set_submodule(name, Int8Linear(old.in_features, old.out_features, old.bias is not None))
+                sides, biased = (old.in_features, old.out_features), old.bias is not None or f"{name}.bias" in stored
+                if kinds[name] == _STATIC:
+                    model.set_submodule(name, StaticInt8Linear(*sides, stored.get(f"{name}.deq_scale") == "I64"))
+                else:
+                    model.set_submodule(name, Int8Linear(*sides, biased))
+            for name, module in model.named_modules():
+                if f"{name}.bias" in stored and name not in kinds and getattr(module, "bias", None) is None:
+                    add_bias(module)
         self._expected = _forms(model)
 
     def _process_model_after_weight_loading(self, model: PreTrainedModel, **_: Any) -> None:
@@ -83,16 +100,32 @@ def _forms(model: nn.Module) -> dict[str, tuple[torch.Size, bool]]:
     return {name: (tensor.shape, tensor.dtype == torch.int8) for name, tensor in model.state_dict().items()}
 
 
-def _int8_layers(folder: Path) -> list[str]:
-    description = json.loads((folder / _DESCRIPTION).read_bytes())
-    kinds = {name: kind for name, kind in description.items() if name.endswith(".weight") and kind != "FLOAT"}
-    _refuse([name for name, kind in kinds.items() if kind != "W8A8_DYNAMIC"], "not dynamic W8A8")
+def _is_dynamic_compressed(settings: dict[str, Any]) -> bool:
+    """The compressed-tensors package would only simulate the integers, in floating point."""
+    groups = settings.get("config_groups", {}).values()
+    parts = [group.get(part) or {} for group in groups for part in ("weights", "input_activations")]
+    schemes = {(part.get("strategy"), part.get("num_bits"), part.get("symmetric")) for part in parts}
+    return settings.get("format") == "int-quantized" and schemes == {("channel", 8, True), ("token", 8, True)}
+
+
+def _stored_types(folder: Path) -> dict[str, str]:
+    stored = {}
     for path in folder.glob("*.safetensors"):
-        # transformers would cast a float weight to int8, which makes it all zeros.
         with safe_open(path, "pt") as shard:
-            floats = [name for name in kinds.keys() & shard.keys() if shard.get_slice(name).get_dtype() != "I8"]
-        _refuse(floats, "of the wrong shape or type")
-    return [name.removesuffix(".weight") for name in kinds]
+            stored |= {name: shard.get_slice(name).get_dtype() for name in shard.keys()}  # noqa: SIM118
+    return stored
+
+
+def _int8_layers(folder: Path, stored: dict[str, str]) -> dict[str, str]:
+    if (folder / _DESCRIPTION).exists():
+        description = json.loads((folder / _DESCRIPTION).read_bytes())
+    else:
+        description = {name: _DYNAMIC for name in stored if stored[name] == "I8" or f"{name}_scale" in stored}
+    kinds = {name: kind for name, kind in description.items() if name.endswith(".weight") and kind != "FLOAT"}
+    _refuse([name for name, kind in kinds.items() if kind not in _UNREAD], "neither static nor dynamic W8A8")
+    # transformers would cast a float weight to int8, which makes it all zeros.
+    _refuse([name for name in kinds if stored.get(name, "I8") != "I8"], "of the wrong shape or type")
+    return {name.removesuffix(".weight"): kind for name, kind in kinds.items()}
 
 
 def _is_mtp(name: str, config: Any) -> bool:

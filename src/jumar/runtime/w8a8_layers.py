@@ -1,4 +1,4 @@
-"""Layers that hold int8 weights and quantize each token's activations, as an NPU does for W8A8_DYNAMIC."""
+"""Layers that hold int8 weights and quantize their activations as an NPU does."""
 
 from __future__ import annotations
 
@@ -28,11 +28,12 @@ def _integer_matmul() -> Callable[[torch.Tensor, torch.Tensor], torch.Tensor]:
 
 
 class Int8Linear(nn.Module):
+    """Each token is rounded on its own scale."""
+
     def __init__(self, inputs: int, outputs: int, bias: bool) -> None:
         super().__init__()
         self.register_buffer("weight", torch.empty(outputs, inputs, dtype=torch.int8))
         self.register_buffer("weight_scale", torch.empty(outputs, 1, dtype=torch.float32))
-        self.register_buffer("weight_offset", torch.empty(outputs, 1, dtype=torch.float32))
         self.register_buffer("bias", torch.empty(outputs, dtype=torch.float32) if bias else None)
 
     def forward(self, activations: torch.Tensor) -> torch.Tensor:
@@ -43,6 +44,32 @@ class Int8Linear(nn.Module):
         if self.bias is not None:
             result += self.bias
         return result.to(activations.dtype).view(*activations.shape[:-1], -1)
+
+
+class StaticInt8Linear(nn.Module):
+    """All tokens are rounded on the scale that calibration found. The layer's bias is part of `quant_bias`."""
+
+    def __init__(self, inputs: int, outputs: int, scale_as_bits: bool) -> None:
+        super().__init__()
+        self.register_buffer("weight", torch.empty(outputs, inputs, dtype=torch.int8))
+        self.register_buffer("input_scale", torch.empty(1, dtype=torch.float32))
+        self.register_buffer("input_offset", torch.empty(1, dtype=torch.float32))
+        self.register_buffer("quant_bias", torch.empty(outputs, dtype=torch.int32))
+        self.register_buffer("deq_scale", torch.empty(outputs, dtype=torch.int64 if scale_as_bits else torch.float32))
+
+    def forward(self, activations: torch.Tensor) -> torch.Tensor:
+        tokens = activations.reshape(-1, activations.shape[-1]).float()
+        integers = (tokens / self.input_scale).round_().add_(self.input_offset).clamp_(-128, 127).to(torch.int8)
+        scale = self.deq_scale if self.deq_scale.is_floating_point() else self.deq_scale.int().view(torch.float32)
+        result = (_integer_matmul()(integers, self.weight.T) + self.quant_bias).float().mul_(scale)
+        return result.to(activations.dtype).view(*activations.shape[:-1], -1)
+
+
+def add_bias(module: nn.Module) -> None:
+    """Smoothing gives norms and float layers a bias that the model's own code does not know."""
+    module.bias = nn.Parameter(torch.empty(len(module.weight)))
+    if not isinstance(module, nn.Linear):
+        module.register_forward_hook(lambda norm, _, output: output + norm.bias.to(output.dtype))
 
 
 class SeparateExperts(nn.ModuleList):

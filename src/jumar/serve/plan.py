@@ -75,7 +75,7 @@ def _options(arguments: dict[str, Any]) -> list[str]:
 def _vllm_options(setup: Setup, step: Step, network: Network, rank: int) -> dict[str, Any]:
     serve = serving(setup)
     options: dict[str, Any] = {"tensor-parallel-size": serve.devices_per_node // serve.replicas_per_node}
-    if step.inputs["model"].stage == "quantize":
+    if step.inputs["model"].settings.get("format") == "modelslim":  # the other format names itself in config.json
         options["quantization"] = "ascend"
     if (replicas := serve.nodes * serve.replicas_per_node) > 1:
         options |= {

@@ -12,7 +12,7 @@ from jumar.errors import JumarError, fault, raise_all
 from jumar.evaluate.plan import plan_eval
 from jumar.export.plan import plan_export
 from jumar.models.plan import plan_download, plan_variant
-from jumar.quant.step import plan_quantize
+from jumar.quant.step import on_hosts, plan_quantize
 from jumar.rewards.file import reward_settings
 from jumar.serve.plan import plan_serve, server_settings
 from jumar.store.links import RESERVED_NAMES
@@ -43,14 +43,19 @@ def plan_recipe(project: Project, name: str, site: Loaded[Site]) -> Plan:
         )
     recipe = setup.recipe.value
     env, download, data = _independent_steps(setup)
-    model = plan_variant(setup, download) or download
+    model = on_hosts(setup, env, plan_variant(setup, download) or download)
     steps = _label_means(env) | {"env": env} | _label_means(model) | {"model": model} | ({"data": data} if data else {})
     models = {"base": model}
     if recipe.train and data:
         steps["train"] = plan_train(setup, env, model, data)
         steps["export"] = models["trained"] = plan_export(env, steps["train"])
     if recipe.quantize:
-        steps["quantize"] = models["w8a8"] = plan_quantize(setup, models.get("trained", model))
+        models["w8a8"] = quantize = plan_quantize(setup, env, models.get("trained", model))
+        if (own := quantize.inputs.get("env", env)).key != env.key:
+            known = {step.key for step in steps.values()}
+            means = {f"{label}-calibration": step for label, step in _label_means(own).items() if step.key not in known}
+            steps |= means | {"env-calibration": own}
+        steps["quantize"] = quantize
     if recipe.evaluate and data:
         steps |= {f"eval-{label}": plan_eval(setup, env, each, data) for label, each in models.items()}
     if recipe.serve:
@@ -65,6 +70,8 @@ def plan_recipe(project: Project, name: str, site: Loaded[Site]) -> Plan:
 def _label_means(goal: Step) -> dict[str, Step]:
     labelled: dict[str, Step] = {}
     for step in with_ancestors([goal])[:-1]:
+        if goal.stage != "env" and step.stage not in ("model", "derive"):
+            continue  # the environment of a conversion on the hosts
         label = {"model": "download", "derive": "bf16"}.get(step.stage, f"{step.stage}-{step.name}")
         labelled[f"{label}-{step.fingerprint[:6]}" if label in labelled else label] = step
     return labelled

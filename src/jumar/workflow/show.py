@@ -7,9 +7,10 @@ from typing import Any
 from jumar.cluster.command import Command
 from jumar.cluster.facts import placeholder_network
 from jumar.export.plan import merge_command
+from jumar.quant.step import conversion_commands
 from jumar.serve.plan import server_commands, serving
 from jumar.store.step import Step
-from jumar.train.checkpoints import CHECKPOINTS, last_complete
+from jumar.train.checkpoints import last_complete
 from jumar.train.launch import train_commands, verl_overrides
 from jumar.train.lineage import find_origin
 from jumar.workflow.plan import Plan
@@ -27,9 +28,9 @@ def _commands(plan: Plan, step: Step) -> list[Command]:
             network = placeholder_network(setup.site.value, step.settings["nodes"])
             return train_commands(setup, step, network, _resume_step(plan, step), token="")
         case "export":
-            return [
-                merge_command(setup, step, step.inputs["train"].folder(setup.results) / CHECKPOINTS / "<last step>")
-            ]
+            return [merge_command(setup, step, placeholder_network(setup.site.value, 1))]
+        case "derive" | "quantize":
+            return conversion_commands(setup, step)
         case "eval" | "serve":
             return server_commands(setup, step, placeholder_network(setup.site.value, serving(setup).nodes), key="")
     return []
