@@ -1,6 +1,8 @@
 """The formats and formulas again, in plain numpy, sharing no code with the package."""
 
 import json
+import subprocess
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -126,6 +128,14 @@ def load_json(path):
 
 def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def install(folder, *pins):
+    """Packages to put on a stack's path, without changing the stack."""
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-compile", "-t", folder, *pins], check=True
+    )
+    return folder
 
 
 def flip_last_bit(path):

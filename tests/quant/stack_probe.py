@@ -8,7 +8,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from jumar.runtime.w8a8 import LoadError, count_int8_layers, load_model
-from jumar.runtime.w8a8_layers import Int8Linear, matmul_in_float
+from jumar.runtime.w8a8_layers import Int8Linear, StaticInt8Linear, matmul_in_float
 
 SIZES = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4, "vocab_size": 99}
 MOE = {"moe_intermediate_size": 32, "num_experts_per_tok": 4}  # all experts are chosen, so noise cannot reroute
@@ -30,13 +30,27 @@ def make(root):
         model.bfloat16().save_pretrained(root / "float" / model_type, save_original_format=model_type != "qwen3_moe")
 
 
+def stock(folder, **options):
+    """Nothing of Jumar's: transformers with the compressed-tensors package."""
+    model, report = AutoModelForCausalLM.from_pretrained(folder, output_loading_info=True, **options)
+    assert not any(report.values()), report
+    return model
+
+
+def distance(folder, original, load=load_model):
+    tokens = torch.arange(40, 80)[None]
+    exact = load_model(Path(original), dtype=torch.float32)(tokens).logits
+    return ((load(folder, dtype=torch.float32)(tokens).logits - exact).norm() / exact.norm()).item()
+
+
 def measure(root):
-    tokens, result = torch.arange(40)[None], {}
+    result = {}
     for folder in (root / "int8").iterdir():
-        model = load_model(folder, dtype=torch.float32)
-        exact = load_model(root / "float" / folder.name, dtype=torch.float32)(tokens).logits
+        model, original = load_model(folder, dtype=torch.float32), root / "float" / folder.name
         result[folder.name] = {
-            "error": ((model(tokens).logits - exact).norm() / exact.norm()).item(),
+            "error": distance(folder, original),
+            "compressed_error": distance(root / "compressed" / folder.name, original),
+            "stock_error": distance(root / "compressed" / folder.name, original, stock),
             "layers": count_int8_layers(model),
             "int8_tensors": sum(tensor.dtype == torch.int8 for tensor in model.state_dict().values()),
         }
@@ -50,6 +64,10 @@ def measure(root):
     layer.weight.copy_(torch.tensor([[1, 2, 100]]))
     layer.weight_scale.fill_(0.5)
     result["by_hand"] = layer(torch.tensor([[127, 1.4, 0.4], [254, 2.8, 0.8], [0, 0, 0]])).flatten().tolist()
+    layer = StaticInt8Linear(3, 1, scale_as_bits=True)
+    values = {"weight": [[1, 2, 100]], "input_scale": [2], "input_offset": [-3], "quant_bias": [7]}
+    layer.load_state_dict({name: torch.tensor(value) for name, value in (values | {"deq_scale": [0x3F000000]}).items()})
+    result["static_by_hand"] = layer(torch.tensor([[10.0, 1000, 6]])).item()
     left, right = torch.randint(100, 128, (5, 3000), dtype=torch.int8), torch.randint(-128, -99, (3000, 7)).char()
     result["fallback_is_exact"] = torch.equal(matmul_in_float(left, right).long(), left.long() @ right.long())
     return result

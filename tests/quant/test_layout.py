@@ -121,7 +121,7 @@ def test_a_folder_of_links_gives_real_copies_of_tokenizer_and_code(tmp_path):
 
 
 def test_one_large_file_becomes_several_indexed_shards(tmp_path, monkeypatch):
-    monkeypatch.setattr(plan, "_LARGEST_SHARD", 130)
+    monkeypatch.setattr(plan, "_LARGEST_SHARD", 70)
     quantize(ref.save_model(tmp_path / "in", layer(ATTENTION)), tmp_path / "out")
     index = ref.load_json(tmp_path / "out/quant_model_weights.safetensors.index.json")["weight_map"]
     assert index.keys() == ref.load_tensors(tmp_path / "out").keys()

@@ -30,8 +30,9 @@ DAMAGE = {
 }
 
 
-def probe(python, *arguments):
-    return json.loads(subprocess.check_output([python, HERE / "stack_probe.py", *arguments], env=ENVIRONMENT))
+def probe(python, *arguments, also_from=""):
+    variables = ENVIRONMENT | {"PYTHONPATH": f"{ENVIRONMENT['PYTHONPATH']}:{also_from}".rstrip(":")}
+    return json.loads(subprocess.check_output([python, HERE / "stack_probe.py", *arguments], env=variables))
 
 
 def command(python, folder, port, *options):
@@ -78,6 +79,7 @@ def small_models(stack_python, tmp_path_factory):
     probe(stack_python, "make", root)
     for folder in (root / "float").iterdir():
         quantize(folder, root / "int8" / folder.name)
+        quantize(folder, root / "compressed" / folder.name, format="compressed-tensors")
     for name, (changes, _) in DAMAGE.items():
         folder = shutil.copytree(root / "int8/qwen2", root / "damaged" / name)
         tensors = {key: tensor for key, tensor in (ref.load_tensors(folder) | changes).items() if tensor}
@@ -87,13 +89,24 @@ def small_models(stack_python, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def measured(stack_python, small_models):
-    return probe(stack_python, "measure", small_models)
+    packages = ref.install(small_models / "packages", "compressed-tensors==0.21.0", "loguru==0.7.3")
+    return probe(stack_python, "measure", small_models, also_from=packages)
 
 
 @pytest.mark.parametrize(("model_type", "layers"), [("qwen2", 14), ("qwen3_moe", 32), ("deepseek_v3", 26)])
 def test_w8a8_is_held_as_int8_and_stays_close_to_float(measured, model_type, layers):
     assert measured[model_type]["layers"] == measured[model_type]["int8_tensors"] == layers
     assert 0 < measured[model_type]["error"] < 0.03
+
+
+@pytest.mark.parametrize("model_type", ["qwen2", "qwen3_moe", "deepseek_v3"])
+def test_compressed_tensors_loads_in_stock_transformers_and_in_the_server(measured, model_type):
+    assert measured[model_type]["compressed_error"] == measured[model_type]["error"]
+    assert 0 < measured[model_type]["stock_error"] < 0.03
+
+
+def test_a_static_layer_rounds_on_its_calibrated_scale(measured):
+    assert measured["static_by_hand"] == (2 + 127 * 2 + 0 + 7) * 0.5
 
 
 def test_each_token_is_rounded_on_its_own_scale(measured):

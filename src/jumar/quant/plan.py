@@ -58,7 +58,7 @@ def w8a8_steps(source: Checkpoint, tensors: Iterable[Tensor], family: Family, mt
     for tensor in tensors:
         if tensor.name not in special:
             for step in split_experts(tensor, source):
-                steps.append(_quantized(step, tensor) if step.name.endswith(endings) else step)
+                steps.append(_quantized(step, tensor) if f".{step.name}".endswith(endings) else step)
         elif mtp == "float":
             steps += split_experts(tensor, source)
     return steps
