@@ -17,11 +17,11 @@ import time
 from pathlib import Path
 
 HERE = Path(__file__).parent
-# The options of quantize_checkpoint.py, and the peers that run. msmodelslim holds the whole model in memory twice.
+# The options of quantize_checkpoint.py, and the peers that run. msmodelslim holds the whole model in memory.
 CASES = {
     "large": (["--layers=6"], ["cp", "torch", "llm_compressor"]),
     "large-many": (["--layers=6", "--tensors=50000"], []),
-    "medium": (["--layers=2"], ["cp", "msmodelslim"]),
+    "medium": (["--layers=2"], ["cp", "llm_compressor", "msmodelslim"]),
     "medium-many": (["--layers=2", "--tensors=50000"], []),
     "fp8": (["--layers=6", "--fp8"], ["cp", "torch"]),
     "smol": ([], ["cp", "torch", "llm_compressor", "msmodelslim"]),

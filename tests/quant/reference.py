@@ -19,6 +19,8 @@ NUMPY_TYPES = {
     "F8_E8M0": "u1",
 }
 
+COMPRESSED_TENSORS = ("compressed-tensors==0.21.0", "loguru==0.7.3")
+
 
 class Stored(NamedTuple):
     dtype: str

@@ -43,17 +43,22 @@ def distance(folder, original, load=load_model):
     return ((load(folder, dtype=torch.float32)(tokens).logits - exact).norm() / exact.norm()).item()
 
 
-def measure(root):
+def stock_distance(folder, original):
+    return distance(folder, original, stock)
+
+
+def measure(root, smol, *questions):
     result = {}
     for folder in (root / "int8").iterdir():
         model, original = load_model(folder, dtype=torch.float32), root / "float" / folder.name
         result[folder.name] = {
             "error": distance(folder, original),
             "compressed_error": distance(root / "compressed" / folder.name, original),
-            "stock_error": distance(root / "compressed" / folder.name, original, stock),
             "layers": count_int8_layers(model),
             "int8_tensors": sum(tensor.dtype == torch.int8 for tensor in model.state_dict().values()),
         }
+    result["stock_error"] = stock_distance(root / "compressed/qwen2", root / "float/qwen2")
+    result["generated"] = generate(Path(smol), *questions)
     for folder in (root / "damaged").iterdir():
         try:
             load_model(folder)
@@ -73,12 +78,12 @@ def measure(root):
     return result
 
 
-def generate(folder, count, *questions):
+def generate(folder, *questions):
     model, tokenizer = load_model(folder, dtype=torch.float32), AutoTokenizer.from_pretrained(folder)
     chats = [[{"role": "user", "content": question}] for question in questions]
     tokenizer.padding_side = "left"
     inputs = tokenizer.apply_chat_template(chats, add_generation_prompt=True, padding=True, return_tensors="pt")
-    tokens = model.generate(**inputs, max_new_tokens=int(count), do_sample=False)
+    tokens = model.generate(**inputs, max_new_tokens=8, do_sample=False)
     return tokenizer.batch_decode(tokens[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
 
 

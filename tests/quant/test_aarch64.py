@@ -27,7 +27,7 @@ llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
 arm = llvm.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(cpu="tsv110", opt=3)  # Kunpeng 920
 whole = llvm.parse_assembly("")
-for module in [whole, *(llvm.parse_assembly(text) for text in modules if "7cpython" not in text)]:
+for module in [whole, *map(llvm.parse_assembly, modules)]:
     module.triple, module.data_layout = arm.triple, str(arm.target_data)
     if module is not whole:
         whole.link_in(module)
@@ -42,7 +42,7 @@ print(json.dumps({"machine": arm.emit_object(whole)[18], "bodies": bodies}))
 @pytest.mark.slow
 def test_the_kernels_compile_to_arm_vector_code(tmp_path):
     variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_OPT": "0"}
-    compiled = json.loads(subprocess.check_output([sys.executable, "-c", COMPILE], env=variables))
+    compiled = json.loads(subprocess.check_output([sys.executable, "-W", "ignore", "-c", COMPILE], env=variables))
     assert compiled["machine"] == 183  # ELF's number for AArch64
     for kernel, count, instruction in [("_quantize_part", 3, "frint"), ("expand_fp8", 1, "fmul")]:
         bodies = [body for name, body in compiled["bodies"] if name == kernel]

@@ -129,3 +129,13 @@ def test_the_stage_calibrates_with_the_real_modelslim(modelslim, stack_python, t
 
     argv = [stack_python, HERE / "stack_probe.py", "distance", folder, modelslim.root / "plain" / model]
     assert 0 < json.loads(subprocess.check_output(argv, env=os.environ | {"PYTHONPATH": str(ROOT / "src")})) < 0.05
+
+
+@pytest.mark.full
+def test_compressed_experts_load_in_stock_transformers_4(modelslim, tmp_path):
+    """transformers 5 stacks experts, and can do so only for FP8 and packed weights."""
+    quantize(original := modelslim.root / "plain/qwen3_moe-bfloat16", tmp_path / "out", format="compressed-tensors")
+    python, packages = modelslim.build("env", "env") / "venv/bin/python", ref.install(tmp_path, *ref.COMPRESSED_TENSORS)
+    argv = [python, HERE / "stack_probe.py", "stock_distance", tmp_path / "out", original]
+    variables = os.environ | {"PYTHONPATH": f"{ROOT / 'src'}:{packages}"}
+    assert 0 < json.loads(subprocess.check_output(argv, env=variables)) < 0.03

@@ -1,8 +1,5 @@
 """A conversion shared by two hosts with real ssh, in the oldest numba and numpy that a shipped stack has."""
 
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 import yaml
@@ -38,10 +35,10 @@ def test_two_hosts_write_the_same_bytes_as_one_process_even_if_one_dies(workspac
     workspace.write("envs/small.yaml", "{accelerator: cpu, python: '>=3.11', lock: small.lock}")
     workspace.recipe("mine", "{stack: small, model: {path: model, dequantize: true}, quantize: {nodes: 2}}")
     hook = workspace.write("hook/sitecustomize.py", DYING)
+    workspace.build("mine", "env")  # here, since the hosts reach no index
 
     with ssh_hosts(tmp_path / "ssh", 2) as (workspace.prefix, ssh_config):
         site = {"kind": "ssh", "hosts": ["npu[1-2]"], "interface": INTERFACE, "ssh_options": ["-F", str(ssh_config)]}
-        site["environment"] = {"python": str(Path(sys.executable).resolve())}
         site["variables"] = {"PYTHONPATH": str(hook.parent), "DEATH": str(tmp_path / "death")}
         workspace.write("config/sites/local.yaml", yaml.safe_dump(site))
         said = workspace.snakemake("quantize_mine")

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.slow
 HERE = Path(__file__).parent
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(HERE.parents[1] / "src"), "HF_HUB_OFFLINE": "1"}
 NAME = "team/model@1"
+QUESTIONS = ["What is 2 + 3?", "Name a colour.", "Who wrote Hamlet?", "Tell me about the sea. " * 20]
 LAYER = "model.layers.0.mlp.up_proj"
 DAMAGE = {
     "no_scale": ({f"{LAYER}.weight_scale": None}, f"missing from the folder: {LAYER}.weight_scale"),
@@ -88,21 +89,19 @@ def small_models(stack_python, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def measured(stack_python, small_models):
-    packages = ref.install(small_models / "packages", "compressed-tensors==0.21.0", "loguru==0.7.3")
-    return probe(stack_python, "measure", small_models, also_from=packages)
+def measured(stack_python, small_models, smol_model):
+    packages = ref.install(small_models / "packages", *ref.COMPRESSED_TENSORS)
+    return probe(stack_python, "measure", small_models, smol_model, *QUESTIONS, also_from=packages)
 
 
 @pytest.mark.parametrize(("model_type", "layers"), [("qwen2", 14), ("qwen3_moe", 32), ("deepseek_v3", 26)])
 def test_w8a8_is_held_as_int8_and_stays_close_to_float(measured, model_type, layers):
     assert measured[model_type]["layers"] == measured[model_type]["int8_tensors"] == layers
-    assert 0 < measured[model_type]["error"] < 0.03
+    assert 0 < measured[model_type]["error"] == measured[model_type]["compressed_error"] < 0.03
 
 
-@pytest.mark.parametrize("model_type", ["qwen2", "qwen3_moe", "deepseek_v3"])
-def test_compressed_tensors_loads_in_stock_transformers_and_in_the_server(measured, model_type):
-    assert measured[model_type]["compressed_error"] == measured[model_type]["error"]
-    assert 0 < measured[model_type]["stock_error"] < 0.03
+def test_compressed_tensors_loads_in_stock_transformers(measured):
+    assert 0 < measured["stock_error"] < 0.03
 
 
 def test_a_static_layer_rounds_on_its_calibrated_scale(measured):
@@ -132,11 +131,9 @@ def test_the_server_exits_when_the_load_fails(stack_python, small_models, smol_m
     assert b"Traceback" not in result.stderr
 
 
-def test_batched_answers_equal_plain_generation(stack_python, smol_model, tmp_path):
-    questions = ["What is 2 + 3?", "Name a colour.", "Who wrote Hamlet?", "Tell me about the sea. " * 20]
+def test_batched_answers_equal_plain_generation(stack_python, smol_model, measured, tmp_path):
     with serving(stack_python, smol_model, tmp_path / "log", "--dtype=float32", "--cb-max-batch-tokens=64") as client:
-        served = answers(client, questions)
-    assert served == probe(stack_python, "generate", smol_model, "8", *questions)
+        assert answers(client, QUESTIONS) == measured["generated"]
 
 
 def test_a_w8a8_model_answers_and_outlives_requests_it_cannot_serve(stack_python, smol_model, tmp_path):

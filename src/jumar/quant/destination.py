@@ -20,7 +20,7 @@ from jumar.errors import fault
 from jumar.quant.checkpoint import CONFIG
 from jumar.quant.error_table import ERROR_TABLE, error_table
 from jumar.quant.plan import Plan
-from jumar.runtime.checksum import checksum_of_bytes
+from jumar.runtime.checksum import FAST, checksum, checksum_of_bytes
 from jumar.runtime.shards.order import UNFINISHED, Receipt, Shard, flush, read_receipt
 from jumar.store.checksums import SUMS, sums_text
 
@@ -52,7 +52,7 @@ def claim(plan: Plan, folder: Path) -> Iterator[None]:
 
 
 def is_finished(folder: Path) -> bool:
-    return (folder / CONFIG).exists() and (folder / SUMS).exists()
+    return (folder / SUMS).exists() and ((folder / CONFIG).exists() or not (folder / UNFINISHED).exists())
 
 
 def begin(plan: Plan, folder: Path) -> int:
@@ -72,22 +72,26 @@ def begin(plan: Plan, folder: Path) -> int:
     return len(plan.shards) - len(pending)
 
 
-def small_files(plan: Plan, receipts: list[Receipt]) -> dict[str, bytes]:
-    """Every file but the shards, in the order of writing."""
-    files = {name: path.read_bytes() for name, path in plan.source.companions.items()}
+def small_files(plan: Plan, receipts: list[Receipt]) -> dict[str, bytes | Path]:
+    """Every file but the shards, in the order of writing: its content, or the file that it is a copy of."""
+    files: dict[str, bytes | Path] = dict(plan.source.companions)
     files |= {name: _encode(value) for name, value in plan.documents.items() if name != CONFIG}
     if _has_error_table(plan):
         files[ERROR_TABLE] = _encode(error_table(plan.shards, receipts))
     last = {CONFIG: json.dumps(plan.documents[CONFIG], indent=2).encode() + b"\n"}  # json keeps a config's Infinity
     sums = {shard.name: receipt.checksum for shard, receipt in zip(plan.shards, receipts, strict=True)}
-    sums |= {name: checksum_of_bytes(data) for name, data in (files | last).items()}
+    for name, data in (files | last).items():
+        sums[name] = checksum(data, algorithm=FAST) if isinstance(data, Path) else checksum_of_bytes(data)
     return files | {SUMS: sums_text(sums)} | last
 
 
-def finish(folder: Path, files: dict[str, bytes]) -> None:
+def finish(folder: Path, files: dict[str, bytes | Path]) -> None:
     draft = folder / UNFINISHED / "small.draft"
     for name, data in files.items():
-        draft.write_bytes(data)
+        if isinstance(data, Path):
+            shutil.copyfile(data, draft)
+        else:
+            draft.write_bytes(data)
         flush(draft)
         if name == CONFIG:
             for parent in {folder, *((folder / other).parent for other in files)}:

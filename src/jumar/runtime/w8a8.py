@@ -31,11 +31,9 @@ class LoadError(Exception):
 def load_model(folder: Path, *, trust_remote_code: bool = False, **options: Any) -> PreTrainedModel:
     """`options` go to `from_pretrained`. The folder is only read."""
     config = AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
-    layers = {}
     if (folder / _DESCRIPTION).exists() or _is_dynamic_compressed(getattr(config, "quantization_config", None) or {}):
         stored = _stored_types(folder)
-        layers = _int8_layers(folder, stored)
-        config.quantization_config = {"quant_method": _METHOD, "layers": layers, "stored": stored}
+        config.quantization_config = {"quant_method": _METHOD, "layers": _int8_layers(folder, stored), "stored": stored}
         for index in folder.glob("quant_model_weight*.safetensors.index.json"):
             config.transformers_weights = index.name
     model, report = AutoModelForCausalLM.from_pretrained(
@@ -43,10 +41,7 @@ def load_model(folder: Path, *, trust_remote_code: bool = False, **options: Any)
     )
     # transformers only warns, and fills what is missing with random numbers.
     _refuse(report["missing_keys"], "missing from the folder")
-    unread = {f"{name}.{part}" for name, kind in layers.items() for part in _UNREAD[kind]}
-    _refuse(
-        [name for name in set(report["unexpected_keys"]) - unread if not _is_mtp(name, config)], "not part of the model"
-    )
+    _refuse([name for name in report["unexpected_keys"] if not _is_mtp(name, config)], "not part of the model")
     return model
 
 
@@ -79,12 +74,7 @@ class _Quantizer(HfQuantizer):
             linear = {name: module for name, module in model.named_modules() if isinstance(module, nn.Linear)}
             _refuse(set(layers) - linear.keys(), "described as int8, but not a linear layer of the model")
             for name in layers:
-                old = linear[name]
-                sides, biased = (old.in_features, old.out_features), old.bias is not None or f"{name}.bias" in stored
-                if kinds[name] == _STATIC:
-                    model.set_submodule(name, StaticInt8Linear(*sides, stored.get(f"{name}.deq_scale") == "I64"))
-                else:
-                    model.set_submodule(name, Int8Linear(*sides, biased))
+                model.set_submodule(name, _int8_layer(name, linear[name], kinds[name], stored))
             for name, module in model.named_modules():
                 if f"{name}.bias" in stored and name not in kinds and getattr(module, "bias", None) is None:
                     add_bias(module)
@@ -94,6 +84,18 @@ class _Quantizer(HfQuantizer):
         # transformers compares no shapes when it loads through a quantizer.
         loaded = _forms(model)
         _refuse([name for name in loaded if loaded[name] != self._expected[name]], "of the wrong shape or type")
+
+
+def _int8_layer(name: str, old: nn.Linear, kind: str, stored: dict[str, str]) -> nn.Module:
+    inputs, outputs = old.in_features, old.out_features
+    if kind == _STATIC:
+        layer: nn.Module = StaticInt8Linear(inputs, outputs, scale_as_bits=stored.get(f"{name}.deq_scale") == "I64")
+    else:
+        layer = Int8Linear(inputs, outputs, bias=old.bias is not None or f"{name}.bias" in stored)
+    for part in _UNREAD[kind]:
+        if f"{name}.{part}" in stored:
+            layer.register_buffer(part, torch.empty((outputs,) if part == "bias" else (outputs, 1)))
+    return layer
 
 
 def _forms(model: nn.Module) -> dict[str, tuple[torch.Size, bool]]:
