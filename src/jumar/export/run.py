@@ -36,7 +36,8 @@ def run(job: Job) -> Outcome:
         cause = "The checkpoint holds a LoRA adapter beside unchanged weights, and Jumar cannot merge it."
         raise fault(folder, cause, "Merge this folder with peft, and give the result to a recipe as `model.path`.")
     model = read_checkpoint(folder)
-    details = prove(model, source) | {"step": training["steps"], "made_by": "saver" if saved else "merger"}
+    details = prove(model, source)
+    details |= {"step": training["steps"], "made_by": "saver" if saved else "merger"}
     details["mtp_tensors_removed"] += _removed_before_training(job, source)
     if removed := details["mtp_tensors_removed"]:
         log.info("The multi-token prediction layer (%d tensors) was not trained, and is not in the export.", removed)

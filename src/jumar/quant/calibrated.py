@@ -32,7 +32,7 @@ from jumar.store.job import Job
 from jumar.store.step import digest
 
 # What vllm-ascend holds beside an int8 weight, with the shape for a layer of `rows` outputs.
-_COMPANIONS = {
+_COMPANIONS: dict[str, dict[str, tuple[str | int, ...]]] = {
     DYNAMIC: {"weight_scale": ("rows", 1), "weight_offset": ("rows", 1)},
     STATIC: {"input_scale": (1,), "input_offset": (1,), "deq_scale": ("rows",), "quant_bias": ("rows",)},
 }

@@ -30,6 +30,6 @@ def error_table(shards: list[Shard], receipts: list[Receipt]) -> dict[str, Any]:
 
 
 def _error(tensors: list[tuple[float, float, str]]) -> float:
-    errors, weights = (math.fsum(tensor[column] for tensor in tensors) for column in (0, 1))
+    errors, weights = math.fsum(tensor[0] for tensor in tensors), math.fsum(tensor[1] for tensor in tensors)
     # Weights far below the smallest scale all become zero.
     return round(math.sqrt(errors / max(errors, weights)), 6) if errors else 0.0

@@ -52,7 +52,7 @@ def check_lookups(plan: Plan, release: Version | None) -> None:
     version = (release.major, release.minor) if release else (9, 0)
     loader = f"vllm-ascend {release}" if release else "vllm-ascend"
     layers, depth = _by_layer(description), config.get("num_hidden_layers")
-    problems, doubts = list(_whole_model(plan, description, version)), []
+    problems, doubts = list(_whole_model(plan, description, version)), list[Problem]()
     for number, modules in layers.items():
         for problem in _layer(modules, config, version):
             named = problem._replace(key=f"model.layers.{number}.{problem.key}")

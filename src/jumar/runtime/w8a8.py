@@ -111,7 +111,7 @@ def _is_dynamic_compressed(settings: dict[str, Any]) -> bool:
 
 
 def _stored_types(folder: Path) -> dict[str, str]:
-    stored = {}
+    stored: dict[str, str] = {}
     for path in folder.glob("*.safetensors"):
         with safe_open(path, "pt") as shard:
             stored |= {name: shard.get_slice(name).get_dtype() for name in shard.keys()}  # noqa: SIM118

@@ -114,7 +114,7 @@ class Shard(msgspec.Struct, dict=True):
 class Receipt(msgspec.Struct):
     stamp: str
     checksum: str
-    squares: list[tuple[float, float]]
+    squares: list[list[float]]
     """For each step, the sums of the squared rounding errors and of the squared weights."""
 
 

@@ -113,6 +113,7 @@ class Converter:
     def _read_scales(self, stored: BlockScales, skipped: int, count: int) -> NDArray[np.float32]:
         width = WIDTHS[stored.dtype]
         self._read(stored.path, stored.name, stored.offset + skipped * width, data := np.empty(count * width, np.uint8))
+        bits: NDArray[np.uint32]
         if stored.dtype == "F8_E8M0":  # a bare exponent; 0 stands for 2^-127, which float32 holds as a subnormal
             bits = np.maximum(data.astype(np.uint32) << 23, 1 << 22)
         else:
