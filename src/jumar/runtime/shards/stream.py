@@ -113,14 +113,15 @@ class Converter:
     def _read_scales(self, stored: BlockScales, skipped: int, count: int) -> NDArray[np.float32]:
         width = WIDTHS[stored.dtype]
         self._read(stored.path, stored.name, stored.offset + skipped * width, data := np.empty(count * width, np.uint8))
-        bits: NDArray[np.uint32]
+        bits: NDArray[Any]
         if stored.dtype == "F8_E8M0":  # a bare exponent; 0 stands for 2^-127, which float32 holds as a subnormal
             bits = np.maximum(data.astype(np.uint32) << 23, 1 << 22)
         else:
             bits = data.view(np.uint16).astype(np.uint32) << 16 if stored.dtype == "BF16" else data.view(np.uint32)
         if kernels.largest_magnitude(bits, 0x7FFFFFFF) >= _FIRST_NOT_FINITE["F32"]:
             raise _not_finite(stored.path, stored.name)
-        return bits.view(np.float32)
+        scales: NDArray[np.float32] = bits.view(np.float32)
+        return scales
 
     def _read(self, path: str, name: str, position: int, into: Bytes) -> None:
         # Not mmap: mapped pages count as resident, and a file that shrinks would end the process with SIGBUS.
