@@ -16,7 +16,8 @@ def _folders(target: str, site: str) -> list[Path]:
     path = Path(target).expanduser()
     if is_result(path):
         return [path]
-    if target in Project(Path.cwd()).names("recipe") or not (path.exists() or "/" in target):
+    recipes = Project(Path.cwd()).names("recipe")
+    if target in recipes or (recipes and not path.exists() and "/" not in target):
         plan = load_plan(target, site)
         if finished := [f for step in plan.steps.values() if is_result(f := step.folder(plan.setup.results))]:
             return finished

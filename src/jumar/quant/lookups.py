@@ -36,7 +36,6 @@ _EMBEDDINGS_LOOKED_UP = (0, 11)
 _NO_STATIC_EXPERTS = (0, 11)
 _COMPRESSED_TENSORS, _COMPRESSED_EXPERTS = (0, 12), (0, 14)
 _FAMILY_SINCE = {"deepseek_v32": (0, 11), "glm_moe_dsa": (0, 15)}
-_MOST_SHOWN = 5
 
 
 class Problem(NamedTuple):
@@ -61,12 +60,17 @@ def check_lookups(plan: Plan, release: Version | None) -> None:
     if not release:
         doubts += [problem for problem in problems if problem.absent]
         problems = [problem for problem in problems if not problem.absent]
-    more = [fault(f"{len(problems) - _MOST_SHOWN} more layers", "The same.")] * (len(problems) > _MOST_SHOWN)
-    where = plan.source.folder
-    raise_all([*(fault(f"{where}  {p.key}", f"{loader} {p.cause}") for p in problems[:_MOST_SHOWN]), *more])
-    if doubts:
-        others = f" ({len(doubts) - 1} more such layers)" if len(doubts) > 1 else ""
-        log.warning("Warning: %s: %s %s%s", doubts[0].key, loader, doubts[0].cause, others)
+    raise_all(fault(f"{plan.source.folder}  {key}", f"{loader} {cause}") for key, cause in _summed_up(problems))
+    for key, cause in _summed_up(doubts):
+        log.warning("Warning: %s: %s %s", key, loader, cause)
+
+
+def _summed_up(problems: list[Problem]) -> Iterator[tuple[str, str]]:
+    keys: dict[str, list[str]] = {}
+    for problem in problems:
+        keys.setdefault(problem.cause, []).append(problem.key)
+    for cause, (first, *others) in keys.items():
+        yield first, f"{cause} The same goes for {len(others)} more." if others else cause
 
 
 def _as_described(plan: Plan) -> dict[str, str]:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from jumar.errors import fault
+from jumar.runtime.shards.order import UNFINISHED
 from jumar.store.checksums import SUMS, damaged, read_sums
 from jumar.store.manifest import MANIFEST, SEALED_COPY, read_manifest
 
@@ -50,5 +51,7 @@ def _listed(folder: Path) -> dict[Path, str]:
         return read_sums(folder)
     if is_result(folder):
         raise fault(folder / MANIFEST, "This file is damaged, or is not Jumar's.", "Copy it again, or rerun the stage.")
+    if (folder / UNFINISHED).exists():
+        raise fault(folder, "This conversion is unfinished.", "Run the command that began it again.")
     cause = f"This is no finished result: it has neither {MANIFEST} nor {SUMS}."
     raise fault(folder, cause, "Name a recipe, a stage's folder, or what `jumar quantize` or `dequantize` wrote.")
