@@ -11,9 +11,11 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoConfig, AutoModelForCausalLM, ByT5Tokenizer
+from tokenizers import Tokenizer, models
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 LAYERS, FIRST_STAGE = 3, 1
+TOKENIZER = PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.WordLevel({"a": 0}, "a")), eos_token="a")
 SIZES = {
     "vocab_size": 384,
     "hidden_size": 64,
@@ -37,7 +39,7 @@ def make(folder):
     for tensor in model.bfloat16().state_dict().values():
         tensor.normal_()
     model.save_pretrained(folder, max_shard_size="150kB")
-    ByT5Tokenizer().save_pretrained(folder)
+    TOKENIZER.save_pretrained(folder)
     for path in folder.glob("*.safetensors"):
         tensors = {name: value.float() if "e_score" in name else value for name, value in load_file(path).items()}
         save_file(tensors, path, {"format": "pt"})
@@ -82,7 +84,7 @@ def save(model, checkpoints):
             hf_config=config,
             param_dtype=torch.bfloat16,
             share_embeddings_and_output_weights=False,
-            processing_class=ByT5Tokenizer(),
+            processing_class=TOKENIZER,
             optimizer=None,
             optimizer_scheduler=None,
             use_distributed_optimizer=False,

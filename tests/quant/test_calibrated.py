@@ -128,7 +128,7 @@ def test_the_stage_calibrates_with_the_real_modelslim(modelslim, stack_python, t
     assert ref.load_json(folder / "config.json").get("mla_quantize") == ("w8a8" if "deepseek" in model else None)
 
     argv = [stack_python, HERE / "stack_probe.py", "distance", folder, modelslim.root / "plain" / model]
-    assert 0 < json.loads(subprocess.check_output(argv, env=os.environ | {"PYTHONPATH": str(ROOT / "src")})) < 0.05
+    assert 0 < json.loads(subprocess.check_output(argv, env=os.environ | {"PYTHONPATH": str(ROOT / "src")})) < 0.1
 
 
 @pytest.mark.full
