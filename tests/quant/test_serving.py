@@ -20,6 +20,7 @@ pytestmark = pytest.mark.slow
 HERE = Path(__file__).parent
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(HERE.parents[1] / "src"), "HF_HUB_OFFLINE": "1"}
 NAME = "team/model@1"
+QUESTIONS = ["What is 2 + 3?", "Name a colour.", "Who wrote Hamlet?", "Tell me about the sea. " * 20]
 LAYER = "model.layers.0.mlp.up_proj"
 DAMAGE = {
     "no_scale": ({f"{LAYER}.weight_scale": None}, f"missing from the folder: {LAYER}.weight_scale"),
@@ -30,8 +31,9 @@ DAMAGE = {
 }
 
 
-def probe(python, *arguments):
-    return json.loads(subprocess.check_output([python, HERE / "stack_probe.py", *arguments], env=ENVIRONMENT))
+def probe(python, *arguments, also_from=""):
+    variables = ENVIRONMENT | {"PYTHONPATH": f"{ENVIRONMENT['PYTHONPATH']}:{also_from}".rstrip(":")}
+    return json.loads(subprocess.check_output([python, HERE / "stack_probe.py", *arguments], env=variables))
 
 
 def command(python, folder, port, *options):
@@ -78,6 +80,7 @@ def small_models(stack_python, tmp_path_factory):
     probe(stack_python, "make", root)
     for folder in (root / "float").iterdir():
         quantize(folder, root / "int8" / folder.name)
+        quantize(folder, root / "compressed" / folder.name, format="compressed-tensors")
     for name, (changes, _) in DAMAGE.items():
         folder = shutil.copytree(root / "int8/qwen2", root / "damaged" / name)
         tensors = {key: tensor for key, tensor in (ref.load_tensors(folder) | changes).items() if tensor}
@@ -86,14 +89,23 @@ def small_models(stack_python, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def measured(stack_python, small_models):
-    return probe(stack_python, "measure", small_models)
+def measured(stack_python, small_models, smol_model):
+    packages = ref.install(small_models / "packages", *ref.COMPRESSED_TENSORS)
+    return probe(stack_python, "measure", small_models, smol_model, *QUESTIONS, also_from=packages)
 
 
 @pytest.mark.parametrize(("model_type", "layers"), [("qwen2", 14), ("qwen3_moe", 32), ("deepseek_v3", 26)])
 def test_w8a8_is_held_as_int8_and_stays_close_to_float(measured, model_type, layers):
     assert measured[model_type]["layers"] == measured[model_type]["int8_tensors"] == layers
-    assert 0 < measured[model_type]["error"] < 0.03
+    assert 0 < measured[model_type]["error"] == measured[model_type]["compressed_error"] < 0.03
+
+
+def test_compressed_tensors_loads_in_stock_transformers(measured):
+    assert 0 < measured["stock_error"] < 0.03
+
+
+def test_a_static_layer_rounds_on_its_calibrated_scale(measured):
+    assert measured["static_by_hand"] == (2 + 127 * 2 + 0 + 7) * 0.5
 
 
 def test_each_token_is_rounded_on_its_own_scale(measured):
@@ -119,11 +131,9 @@ def test_the_server_exits_when_the_load_fails(stack_python, small_models, smol_m
     assert b"Traceback" not in result.stderr
 
 
-def test_batched_answers_equal_plain_generation(stack_python, smol_model, tmp_path):
-    questions = ["What is 2 + 3?", "Name a colour.", "Who wrote Hamlet?", "Tell me about the sea. " * 20]
+def test_batched_answers_equal_plain_generation(stack_python, smol_model, measured, tmp_path):
     with serving(stack_python, smol_model, tmp_path / "log", "--dtype=float32", "--cb-max-batch-tokens=64") as client:
-        served = answers(client, questions)
-    assert served == probe(stack_python, "generate", smol_model, "8", *questions)
+        assert answers(client, QUESTIONS) == measured["generated"]
 
 
 def test_a_w8a8_model_answers_and_outlives_requests_it_cannot_serve(stack_python, smol_model, tmp_path):
