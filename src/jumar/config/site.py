@@ -88,6 +88,10 @@ class Site(Section):
     """The device type. A `cpu` stack runs on any site."""
     devices_per_node: PositiveInt | None = None
     """How many devices a host has; recipes that need more are refused."""
+    device_memory: PositiveFloat | None = None
+    """A device's memory in GiB, for the memory plan; 64 for A2 and A3 if unset."""
+    host_memory: PositiveInt | None = None
+    """A host's memory in GiB; not judged if unset."""
     architecture: Literal["x86_64", "aarch64"] | None = None
     """The hosts' processor; this machine's if unset."""
     ascend_home: str = "/usr/local/Ascend"

@@ -15,7 +15,7 @@ from jumar.preflight.verdict import Verdict
 from jumar.rewards.file import reward_settings
 from jumar.serve.plan import server_settings
 from jumar.store.manifest import read_manifest
-from jumar.workflow.readiness import site_faults
+from jumar.workflow.readiness import site_faults, unfilled
 
 
 def examine_recipe(root: Path, name: str, site: str, device: Device | None, host_memory: int | None) -> Verdict:
@@ -42,6 +42,6 @@ def _site_findings(setup: Setup) -> list[Finding]:
     """A laptop's site, or one that is not filled in yet, says nothing against the recipe."""
     recipe, site = setup.recipe.value, setup.site.value
     stages = {"train"} | ({"serve"} if recipe.serve or recipe.evaluate else set())
-    is_real = setup.stack.value.accelerator in ("cpu", site.accelerator) and (site.kind != "ssh" or bool(site.hosts))
+    is_real = setup.stack.value.accelerator in ("cpu", site.accelerator) and not any(unfilled(setup.site))
     findings = [finding_of(error, "site") for error in site_faults(setup, stages)]
     return findings if is_real else [replace(finding, level="warning") for finding in findings]

@@ -90,8 +90,8 @@ def site_device(setup: Setup) -> Device | None:
     """An NPU recipe that is looked at from a laptop is judged for the devices it was written for."""
     site, recipe, accelerator = setup.site.value, setup.recipe.value, setup.stack.value.accelerator
     per_node = (recipe.train or serving(setup)).devices_per_node
-    stated = getattr(site, "device_memory", None) if site.accelerator == accelerator else None
-    host = int(getattr(site, "host_memory", None) or 0) * GIB or None
+    stated = site.device_memory if site.accelerator == accelerator else None
+    host = (site.host_memory or 0) * GIB or None
     if accelerator == "cpu":
         memory = host or (site.kind == "local" and os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
         return Device("this machine", memory // per_node, per_node, 0) if memory else None

@@ -15,7 +15,7 @@ from jumar.train.checkpoints import CHECKPOINTS, checkpoint_path
 from jumar.train.hydra import override
 from jumar.train.interval import save_interval
 from jumar.train.metrics import LIVE, has_file_logger
-from jumar.train.settings import EPOCHS, KEEP, LOGGERS, SAVE_EVERY, STEPS, keys_file, values_of, written_overrides
+from jumar.train.settings import EPOCHS, KEEP, LOGGERS, SAVE_EVERY, STEPS, compose_recipe, values_of, written_overrides
 
 TENSORBOARD = "tensorboard"
 _CPU_OBJECT_STORE_BYTES = 256 << 20  # Ray would claim 30% of the memory that the model needs
@@ -62,7 +62,7 @@ def _reward_overrides(setup: Setup, step: Step) -> dict[str, Any]:
     if not (reward := step.settings.get("reward")):
         return {}
     section = "reward.custom_reward_function"
-    if (keys := keys_file(setup)) and f"\n{section} " not in keys.read_text():
+    if (composed := compose_recipe(setup)) and section not in composed.values:
         section = "custom_reward_function"  # its place in older releases
     kwargs = {f"+{section}.reward_kwargs": reward["kwargs"]} if reward["kwargs"] else {}
     path = step.folder(setup.results) / FROZEN_NAME

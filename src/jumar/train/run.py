@@ -3,6 +3,8 @@
 import shutil
 
 from jumar.errors import fault
+from jumar.preflight.finding import enforce
+from jumar.preflight.recipe import check_data, check_recipe
 from jumar.progress import log
 from jumar.rewards.file import freeze_reward
 from jumar.store.files import share_folder, visible_files
@@ -28,6 +30,7 @@ def run(job: Job) -> Outcome:
         if origin:
             _adopt(job, origin)
     if (start := rewind(job)) < total:
+        _check_against_inputs(job)
         train_until_done(job, total)
 
     last, history = checkpoints.last_complete(folder), metrics.read_history(folder)
@@ -41,6 +44,12 @@ def run(job: Job) -> Outcome:
     files = [*visible_files(final), folder / metrics.HISTORY, folder / metrics.TABLE, *filter(None, [reward])]
     details = {"steps": last, "checkpoint": str(final.relative_to(folder)), "resumed_at": start}
     return Outcome(details | ({"continued_from": origin.run.name} if origin else {}), files)
+
+
+def _check_against_inputs(job: Job) -> None:
+    """The model's real shape and the data are known only now. The warnings of the plan have been shown."""
+    errors = [each for each in check_recipe(job.setup) if each.level == "error" and each.stage == "train"]
+    enforce(errors + check_data(job.setup, job.input("data"), job.input("model")))
 
 
 def _expected_steps(job: Job) -> int:

@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Callable
 
 from jumar.envs.placement import Placement
+from jumar.quant.step import setup_for
 from jumar.store.job import Job, Outcome, execute
 from jumar.workflow.needs import hosts_needed
 
@@ -24,6 +25,7 @@ _MODULES = {
 
 
 def run_job(job: Job) -> None:
+    job.setup = setup_for(job.setup, job.step)
     execute(job, _work)
 
 

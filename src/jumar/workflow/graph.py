@@ -18,6 +18,7 @@ from snakemake.io import ancient, report
 
 from jumar.config.project import Project
 from jumar.errors import JumarError, explained, fault, raise_all, suggest
+from jumar.preflight.finding import enforce
 from jumar.store.links import refresh_links
 from jumar.store.manifest import MANIFEST
 from jumar.store.step import FORMATS, Step, with_ancestors
@@ -28,6 +29,7 @@ from jumar.workflow.plan import TARGETS, Plan, plan_recipe
 from jumar.workflow.terminal import outlive_terminal
 
 DEFAULT_TARGET = "all_smoke"
+_JUDGED_AS = {"train": "train", "eval": "serve", "serve": "serve"}
 
 
 @contextmanager
@@ -163,6 +165,7 @@ class Graph:
         forced = {*settings.forcerun, *(asked if settings.forcetargets else [])}
         self._forced = self._forced_steps(forced, goals, settings.forceall)
         self._running = self._survey.to_run(goals, self._forced)
+        self._preflight()
         self._announce()
         if not workflow.output_settings.dryrun:
             self._refresh_links()
@@ -191,6 +194,17 @@ class Graph:
         named = [step for name in names for step in self._goals.get(name, [])[-1 if name.startswith("all_") else 0 :]]
         by_rule = [s for s in with_ancestors(goals) if everything or s.stage in names or self._manifest(s.key) in names]
         return {step.key for step in [*named, *by_rule]}
+
+    def _preflight(self) -> None:
+        """Only what is about to run is judged: a finished result stays finished, whatever a later rule says."""
+        findings = []
+        for plan in self._plans.values():
+            stages = {step.stage for step in plan.steps.values() if step.key in self._running}
+            if judged := {_JUDGED_AS[stage] for stage in stages & _JUDGED_AS.keys()}:
+                from jumar.preflight.recipe import check_recipe
+
+                findings += [finding for finding in check_recipe(plan.setup) if finding.stage in judged]
+        enforce(findings)
 
     def _announce(self) -> None:
         for name, plan in self._plans.items():

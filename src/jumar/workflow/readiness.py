@@ -12,7 +12,7 @@ from jumar.envs.requirements import check_requirements
 from jumar.errors import JumarError, raise_all
 from jumar.store.lock import is_locked
 from jumar.store.step import Step
-from jumar.workflow.needs import hosts_needed
+from jumar.workflow.needs import hosts_needed, layout_of
 
 
 def unfilled(site: Loaded[Site]) -> Iterator[JumarError]:
@@ -26,7 +26,7 @@ def unfilled(site: Loaded[Site]) -> Iterator[JumarError]:
         yield site.fault("interface", cause="No network interface is named.", fix=fix)
 
 
-def site_faults(setup: Setup, steps: list[Step]) -> Iterator[JumarError]:
+def site_faults(setup: Setup, stages: set[str]) -> Iterator[JumarError]:
     """What can be told from the files alone."""
     site, stack, recipe = setup.site.value, setup.stack.value, setup.recipe
     if stack.accelerator not in ("cpu", site.accelerator):
@@ -39,8 +39,8 @@ def site_faults(setup: Setup, steps: list[Step]) -> Iterator[JumarError]:
         cause = f"The stack `{setup.stack.name}` names no base image."
         yield setup.site.fault("environment", "image", cause=cause, fix="Name one that has Python 3.8 or newer.")
     available = 1 if site.kind == "local" else len(site.hosts)
-    for step in steps:
-        section, (nodes, devices) = "train" if step.stage == "train" else "serve", hosts_needed(setup, step)
+    for stage in sorted(stages):
+        section, (nodes, devices) = "train" if stage == "train" else "serve", layout_of(setup, stage)
         has = f"and the site `{setup.site.name}` has"
         if 0 < available < nodes:
             cause = f"This needs {nodes} hosts, {has} {available}."
@@ -56,7 +56,7 @@ def require_ready(setup: Setup, steps: list[Step]) -> None:
         steps = []
     if not (nodes := max((hosts_needed(setup, step)[0] for step in steps), default=0)):
         return
-    raise_all(site_faults(setup, steps))
+    raise_all(site_faults(setup, {step.stage for step in steps}))
     if setup.site.value.kind == "slurm":
         from jumar.cluster.slurm import require_acceptance
 
