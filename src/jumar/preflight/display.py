@@ -18,7 +18,7 @@ _BAR = 24
 _ORDER = ["rollout", "log-probabilities", "update", "weight sync", "checkpoint", "serving"]
 _COLUMNS = {
     "weights": ("weights", "reference", "gathered layers", "staged weights"),
-    "gradients": ("gradients",),
+    "gradients": ("gradients", "gathered gradients"),
     "optimizer": ("optimizer",),
     "activations": ("activations", "logits", "engine workspace"),
     "engine": ("engine weights",),

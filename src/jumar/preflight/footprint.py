@@ -37,6 +37,8 @@ class State:
     """State that never comes to the device."""
     gathered: float = 0
     """Whole layers that a sharded model assembles while it computes."""
+    unreduced: float = 0
+    """Their whole gradients, and the float32 copy that is reduced."""
 
 
 def bytes_of(dtype: object) -> int:
@@ -109,9 +111,10 @@ def _fsdp_state(run: Run, layout: Layout) -> State:
     gathered = _compute_bytes(run, layout) * (
         whole if run.get(f"{section}.reshard_after_forward", True) else shape.parameters
     )
+    unreduced = (whole - layer) * (_compute_bytes(run, layout) + 4) * bool(trained)
     if run.get(f"{section}.offload_policy") and run.get(f"{ACTOR}.strategy") != "fsdp":
-        return State(held, 0, 0, 0, weights + 3 * trained, gathered)
-    return State(held, weights, trained, 2 * trained, 0, gathered)
+        return State(held, 0, 0, 0, weights + 3 * trained, gathered, unreduced)
+    return State(held, weights, trained, 2 * trained, 0, gathered, unreduced)
 
 
 def _compute_bytes(run: Run, layout: Layout) -> int:

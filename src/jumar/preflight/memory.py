@@ -136,7 +136,9 @@ def _phases(run: Run, stage: Stage, state: State, engine: dict[str, float]) -> l
         computing | (reference if each.role == REF else {}) | activations(each, stage) for each in passes_of(run)[1:]
     ]
     update = (
-        computing | {"gradients": state.gradients, "optimizer": state.optimizer} | activations(passes_of(run)[0], stage)
+        computing
+        | {"gradients": state.gradients, "gathered gradients": state.unreduced, "optimizer": state.optimizer}
+        | activations(passes_of(run)[0], stage)
     )
     largest = shape.embedding * (2 if layout.megatron else 4)  # tensors are assembled and sent one at a time
     buffers = largest + (run.number(BUCKET, 0) * (1 << 20) if "KV cache" in engine else 0)
