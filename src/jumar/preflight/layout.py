@@ -127,7 +127,7 @@ def stage_layers(run: Run) -> list[int]:
         raise Uneven("These ways of splitting the layers exclude each other.", *ends, *extras, *explicit)
     if explicit:
         return _explicit_stages(layout, layers, layout.option(run, "explicit"))
-    if layout.pipeline == 1 and ends.get("last") == layers:  # the one stage is the last, whatever the first is to hold
+    if layout.pipeline == 1 and len(ends) == 2 and ends["last"] == layers:  # the one stage counts as the last
         return [layers]
     middle, rest = layout.pipeline - len(ends), layers + len(extras) - sum(ends.values())
     total = " ".join([str(layers), *(f"- {count}" for count in ends.values()), *("+ 1" for _ in extras)])

@@ -162,7 +162,7 @@ def shape_of(whole: dict[str, Any]) -> ModelShape:
         key = next((key for key in _NAMES[name].split() if config.get(key) is not None), None)
         if key is None and default is None:
             raise ShapeError(f"it has no `{_NAMES[name].split()[0]}`")
-        value = config[key] if key else default
+        value: Any = config[key] if key else default
         least, most = int(default is None), MAX_LAYERS if name == "layers" else 1 << 40
         if type(value) not in (int, float) or not least <= value <= most or value % 1:
             raise ShapeError(f"its `{key}` is `{str(value)[:40]}`, not a whole number from {least} to {most:,}")
