@@ -6,6 +6,7 @@ lock: ascend-glm5.lock
 released_before: "2026-04-02"
 packages:
   - verl==0.7.1
+  - math-verify  # the default reward for your own tables
   - datasets>=3  # verl gives these two no floor, and the resolver would go back years to keep another package new
   - wandb>=0.19
   - vllm==0.17.0

@@ -14,6 +14,7 @@ lock: ascend-sglang.lock
 released_before: "2026-06-10"
 packages:
   - verl==0.8.0
+  - math-verify  # the default reward for your own tables
   - datasets>=3  # verl gives these two no floor, and the resolver would go back years to keep another package new
   - wandb>=0.19
   - sglang==0.5.10

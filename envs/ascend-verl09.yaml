@@ -5,6 +5,7 @@ lock: ascend-verl09.lock
 released_before: "2026-09-01"
 packages:
   - verl==0.9.0
+  - math-verify  # the default reward for your own tables
   - datasets>=3  # verl gives these two no floor, and the resolver would go back years to keep another package new
   - wandb>=0.19
   - vllm==0.23.0

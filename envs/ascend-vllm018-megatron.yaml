@@ -4,6 +4,7 @@ description: verl 0.8 with vLLM 0.18, Megatron 0.16 and MindSpeed
 lock: ascend-vllm018-megatron.lock
 packages:
   - verl==0.8.0
+  - math-verify  # the default reward for your own tables
   - datasets>=3  # verl gives these two no floor, and the resolver would go back years to keep another package new
   - wandb>=0.19
   - vllm==0.18.0

@@ -19,6 +19,7 @@ RECIPE = """
 extend: smoke
 model: {hub: null, path: model, config: %s}
 train: {config_name: ppo_megatron_trainer}
+waive: [unknown-key]  # the stack's own settings are FSDP's
 """
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import yaml
-from support.hosts import INTERFACE, require, ssh_hosts
+from support.hosts import INTERFACE, bare_hosts, require, start_sshd
 from support.project import ROOT, manifest
 
 from jumar.quant.convert import dequantize, quantize
@@ -37,8 +37,8 @@ def test_two_hosts_write_the_same_bytes_as_one_process_even_if_one_dies(workspac
     hook = workspace.write("hook/sitecustomize.py", DYING)
     workspace.build("mine", "env")  # here, since the hosts reach no index
 
-    with ssh_hosts(tmp_path / "ssh", 2) as (workspace.prefix, ssh_config):
-        site = {"kind": "ssh", "hosts": ["npu[1-2]"], "interface": INTERFACE, "ssh_options": ["-F", str(ssh_config)]}
+    with bare_hosts(tmp_path / "ssh", 2) as (workspace.prefix, hosts):
+        site = start_sshd(tmp_path / "ssh", hosts) | {"interface": INTERFACE}
         site["variables"] = {"PYTHONPATH": str(hook.parent), "DEATH": str(tmp_path / "death")}
         workspace.write("config/sites/local.yaml", yaml.safe_dump(site))
         said = workspace.snakemake("quantize_mine")

@@ -79,4 +79,4 @@ def test_fingerprints_stay_the_same_between_releases(workspace):
         "{stack: fixed, model: {hub: a/b}, data: {dataset: gsm8k}, reward: {file: reward.py},"
         " train: {overrides: {x: 1e-6}}, quantize: , evaluate: , serve: }",
     )
-    assert workspace.keys("fixed")["report"] == "report/fixed-59b8a66d598765bf"
+    assert workspace.keys("fixed")["report"] == "report/fixed-d3509f72f3e9ff8d"

@@ -131,3 +131,10 @@ def test_the_work_goes_on_when_the_terminal_closes(tiny):
         os.close(terminal)
     assert snakemake.returncode == 0
     assert (tiny.root / "results/tiny/report.html").exists()
+
+
+def test_preflight_stops_a_run_before_any_work(workspace):
+    workspace.recipe("odd", "extend: smoke\ntrain:\n  overrides:\n    data.train_batch_size: 4\n")
+    assert "config/recipes/odd.yaml:4  data.train_batch_size" in workspace.snakemake("train_odd", code=1)
+    assert not (workspace.root / "results").exists()
+    assert workspace.planned_rules("data_odd") == ["data"]

@@ -21,6 +21,7 @@ _VERL_DEFAULTS = {"data.train_batch_size": 1024, EPOCHS: 30}
 
 def run(job: Job) -> Outcome:
     folder, values = job.folder, values_of(written_overrides(job.setup))
+    _check_against_inputs(job)
     total = _expected_steps(job)
     reward = freeze_reward(job)
     write_lineage(job.setup, job.step)
@@ -30,7 +31,6 @@ def run(job: Job) -> Outcome:
         if origin:
             _adopt(job, origin)
     if (start := rewind(job)) < total:
-        _check_against_inputs(job)
         train_until_done(job, total)
 
     last, history = checkpoints.last_complete(folder), metrics.read_history(folder)
@@ -61,14 +61,11 @@ def _expected_steps(job: Job) -> int:
     batch, epochs = ((_VERL_DEFAULTS | values)[key] for key in ("data.train_batch_size", EPOCHS))
     if not isinstance(batch, int) or batch < 1:  # an interpolation
         return int(values.get(STEPS) or rows * epochs)
-    if batch > rows:
-        cause = f"A batch takes {batch} prompts, and the data has {rows}."
-        raise job.setup.recipe.fault("train", "overrides", "data.train_batch_size", cause=cause, fix="Lower it.")
     possible = rows // batch * epochs
     if EPOCHS in values and (values.get(STEPS) or 0) > possible:
         cause = f"{epochs} epochs of {rows // batch} steps end at step {possible}, before step {values[STEPS]}."
         raise job.setup.recipe.fault("train", "overrides", EPOCHS, cause=cause, fix="Raise it, or remove it.")
-    return int(values.get(STEPS) or possible)
+    return int(values.get(STEPS) or max(1, possible))
 
 
 def _adopt(job: Job, origin: Origin) -> None:
