@@ -20,7 +20,7 @@ from jumar.config.site import Site
 from jumar.errors import JumarError
 from jumar.progress import log
 from jumar.secrets import redact
-from jumar.store.files import write_json, write_text
+from jumar.store.files import read_json, write_json, write_text
 
 _RESOURCES = {"npu": "NPU", "cuda": "GPU"}
 
@@ -92,7 +92,10 @@ def reserved(
 
 def _wait_for_agents(site: Loaded[Site], job: str, folder: Path, nodes: int) -> dict[str, list[str]]:
     deadline = time.monotonic() + site.value.supervision.wait_seconds
+    census = None
     while len(routes := agent_routes(folder)) < nodes:
+        if not census and (census := read_json(folder / "census")):
+            log.info("%s", census)
         status = _call(site, f"jobs/{job}")["status"]
         if status not in ("PENDING", "RUNNING") or time.monotonic() > deadline:
             said = _call(site, f"jobs/{job}/logs")["logs"].strip().splitlines()[-4:]

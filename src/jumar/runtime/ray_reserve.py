@@ -45,7 +45,8 @@ def main(folder: Path) -> None:
         for node in ray.nodes()
         if node["Alive"] and all(node["Resources"].get(name, 0) >= amount for name, amount in bundle.items())
     ]
-    print(f"{len(fitting)} nodes of the cluster have {bundle}, and {count} are needed", flush=True)
+    print(census := f"{len(fitting)} nodes of the cluster have {bundle}, and {count} are needed", flush=True)
+    (folder / "census").write_text(json.dumps(census))
     bundles = [bundle] * count
     trusted = [node for node in fitting if node["NodeManagerHostname"] not in wanted["avoid"]]
     if count <= len(trusted) < len(fitting):
