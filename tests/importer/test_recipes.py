@@ -5,7 +5,6 @@ import pytest
 import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from jumar.config.sections.data import Data
 from jumar.workflow.show import describe
 
 BASICS = "actor_rollout_ref.model.path=Qwen/Qwen3-8B data.train_files=train.jsonl"
@@ -22,8 +21,6 @@ def as_hydra_reads(words):
 
 def shown(workspace, imported):
     workspace.recipe("imported", imported.recipe)
-    if "file" not in Data.model_fields:
-        workspace.edit("config/recipes/imported.yaml", "file: train.jsonl", "dataset: gsm8k")
     return describe(workspace.plan("imported"))["overrides"]
 
 

@@ -40,7 +40,7 @@ def read_document(path: Path, label: str) -> Document:
     if path.stat().st_size > MAX_BYTES:
         raise fault(label, f"The file is larger than the limit of {MAX_BYTES >> 20} MiB.")
     try:
-        return _Reader(yaml.parse(path.read_bytes(), Loader=_Loader), label).document()
+        return Reader(yaml.parse(path.read_bytes(), Loader=_Loader), label).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         context = f", {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
@@ -50,7 +50,7 @@ def read_document(path: Path, label: str) -> Document:
         raise fault(label, f"The file is not text: {str(error).splitlines()[0]}.", "Save it as UTF-8.") from None
 
 
-class _Reader:
+class Reader:
     def __init__(self, events: Iterator[Any], label: str) -> None:
         self._events, self._label = events, label
         self._lines: dict[Keys, str] = {(): f"{label}:1"}

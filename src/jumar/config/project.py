@@ -103,3 +103,9 @@ class Project:
         if isinstance(parent := document.values.get("extend"), str):
             return inherit(self._read(kind, parent, document.where("extend"), (*children, name)), document)
         return document
+
+
+def project_with_stacks() -> Project:
+    """Outside a project, the stacks are those of Jumar's own checkout."""
+    here = Project(Path.cwd())
+    return next((each for each in (here, Project(Path(__file__).parents[3])) if each.names("stack")), here)

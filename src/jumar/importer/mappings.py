@@ -4,7 +4,7 @@ from typing import Any
 
 import yaml
 
-from jumar.config.document import _Reader as Reader
+from jumar.config.document import Reader
 from jumar.errors import JumarError
 
 

@@ -17,8 +17,7 @@ from jumar.importer.shell.doubts import HOME, Doubts, known, unmarked
 from jumar.importer.shell.variables import names_a_secret
 from jumar.importer.stacks import DEVICE, MODEL_PATH, PYTHON
 from jumar.importer.writing import Writer
-from jumar.train.settings import _OWNED as OWNED
-from jumar.train.settings import KEEP, SAVE_EVERY
+from jumar.train.settings import KEEP, OWNED, SAVE_EVERY
 
 _REWARD = re.compile(r"(?:reward\.)?custom_reward_function\.(.+)")
 _REPOSITORY = re.compile(r"(?!(models?|ckpts?|checkpoints?|weights|data|outputs?)/)\w[\w.-]*/\w[\w.-]*")

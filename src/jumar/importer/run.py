@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jumar.config.document import Document, Keys
-from jumar.config.project import Loaded, Project
+from jumar.config.project import Loaded, Project, project_with_stacks
 from jumar.config.recipe import Recipe
 from jumar.config.sections.train import Train
 from jumar.config.stack import Stack
@@ -18,7 +18,7 @@ from jumar.importer.recipe import Sections
 from jumar.importer.settings import Settings
 from jumar.importer.shell.doubts import SECRET, unmarked
 from jumar.importer.shell.source import Place
-from jumar.importer.stacks import Needs, choose_stack, find_project, needs_of, setup_for
+from jumar.importer.stacks import Needs, choose_stack, needs_of, setup_for
 from jumar.importer.writing import Writer
 from jumar.train.settings import override_faults
 
@@ -49,7 +49,7 @@ class Imported:
 
 
 def import_script(request: Request) -> Imported:
-    project = find_project()
+    project = project_with_stacks()
     asked = project.stack(request.stack, "--stack") if request.stack else None
     trace = Trace(request.script, request.arguments, request.variables, asked.value.accelerator if asked else "npu")
     launch, variables = trace.chosen(request.launch), trace.shell.variables

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException
-
 from jumar.config.inherit import bare
 from jumar.config.schema import typed
+from jumar.config.verl.arguments import parse_override
 from jumar.importer.concealing import Secrets
 from jumar.importer.launches import Launch, Trace
 from jumar.importer.mappings import parse_mapping
@@ -17,7 +15,6 @@ from jumar.importer.notes import Note, left_out
 from jumar.importer.shell.doubts import HOME, known, unmarked
 from jumar.importer.shell.source import Place
 
-MAX_BRACKETS = 24
 MAX_ITEMS = 1000  # Hydra's parser takes quadratic time over a list
 
 HOME_IN_HYDRA = "${oc.env:HOME}"
@@ -39,7 +36,6 @@ class Setting:
 class Settings:
     def __init__(self, trace: Trace, launch: Launch, secrets: Secrets) -> None:
         self._trace, self._secrets, self._doubts = trace, secrets, trace.shell.variables.doubts
-        self._parser = OverridesParser.create()
         self.by_key: dict[str, Setting] = {}
         self.notes: list[Note] = []
         self.config_name: str | None = None
@@ -124,19 +120,10 @@ class Settings:
             return "it names no key"
         if word.count(",") > MAX_ITEMS:
             return f"the limit is {MAX_ITEMS:,} items in one value"
-        depth = 0
-        if any((depth := depth + (c in "[{(") - (c in ")}]")) > MAX_BRACKETS for c in word):
-            return f"the limit is brackets {MAX_BRACKETS} deep"
+        if isinstance(override := parse_override(word.replace(HOME, _HOME_TO_PARSE)), str):
+            return override
         try:
-            [override] = self._parser.parse_overrides([word.replace(HOME, _HOME_TO_PARSE)])
-        except (HydraException, RecursionError, ValueError):
-            return (
-                "Hydra cannot read it, so verl would stop. Text with `=`, `(` or the like needs quotes that bash keeps"
-            )
-        if override.is_sweep_override():
-            return "Hydra takes it for a sweep over several values, so verl would stop. A list is `[a,b]`"
-        try:
-            return (_checked(override.value()),)
+            return (_checked(override.value),)
         except ValueError as error:
             return str(error)
 

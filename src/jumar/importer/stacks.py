@@ -3,11 +3,9 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-import jumar
 from jumar.config.document import Document
 from jumar.config.project import Loaded, Project
 from jumar.config.recipe import Recipe
@@ -29,14 +27,6 @@ _DEVICE_VARIABLES = {
 _SOURCE_OF_ENGINE = {"mindspeed": "mindspeed-llm", "mindspeed_megatron": "mindspeed-llm", "trtllm": "tensorrt-llm"}
 _FOR_ONE_MODEL = {"ascend-glm5": "glm5", "ascend-deepseek-v32": "deepseekv32"}
 _PART_OF_VERL = {"dp", "fsdp", "fsdp2", "hf"}
-
-
-def find_project() -> Project:
-    """Outside a project, the stacks are those of Jumar's own checkout."""
-    for root in (Path.cwd(), Path(jumar.__file__).parents[2]):
-        if Project(root).names("stack"):
-            return Project(root)
-    raise fault("envs", "There is no stack to choose from.", "Run this in a project's folder, with envs/ in it.")
 
 
 def setup_for(project: Project, stack: Loaded[Stack], recipe: Loaded[Recipe] | None = None) -> Setup:

@@ -4,8 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import jumar
-from jumar.config.project import Project
+from jumar.config.project import project_with_stacks
 from jumar.config.stack import Stack
 from jumar.config.verl.arguments import Arguments, parse_arguments
 from jumar.config.verl.compose import Override, compose
@@ -34,17 +33,7 @@ class Command:
 
 
 def find_stack(name: str) -> Stack:
-    """This folder's stack, or else the one that came with Jumar."""
-    package = Path(jumar.__file__).parent
-    projects = [
-        Project(root) for root in (Path.cwd(), *(path.parent for path in package.glob("*/envs")), package.parents[1])
-    ]
-    having = [project for project in projects if name in project.names("stack")]
-    return (
-        (having or [project for project in projects if project.names("stack")] or projects)[0]
-        .stack(name, "--stack")
-        .value
-    )
+    return project_with_stacks().stack(name, "--stack").value
 
 
 def examine_command(command: Command) -> Verdict:

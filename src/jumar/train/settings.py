@@ -17,7 +17,7 @@ LOGGERS = "trainer.logger"
 
 # They change how a run is recorded, not what it learns, so they are no part of its fingerprint.
 _BOOKKEEPING = {SAVE_EVERY, KEEP, LOGGERS, "trainer.project_name", "trainer.experiment_name"}
-_OWNED = {
+OWNED = {
     "data.train_files": "Use the recipe's `data`.",
     "data.val_files": "Use the recipe's `data`.",
     "data.trust_remote_code": "Use `model.trust_remote_code`.",
@@ -105,7 +105,7 @@ def reserved_faults(setup: Setup) -> Iterator[tuple[str, tuple[str, str]]]:
     """Each key that verl would take and Jumar does not, with the cause and the fix."""
     for written, value in written_overrides(setup).items():
         key = bare(written)
-        if fix := next((fix for owned, fix in _OWNED.items() if f"{key}.".startswith(f"{owned}.")), None):
+        if fix := next((fix for owned, fix in OWNED.items() if f"{key}.".startswith(f"{owned}.")), None):
             yield key, ("Jumar sets this itself.", fix)
         elif "=" in key or " " in key:
             yield key, ("A setting's name has no `=` or space.", "Write it as `key: value`.")

@@ -9,8 +9,9 @@ from hydra.errors import HydraException
 from jumar.config.verl.compose import DEFAULT_CONFIG, Override
 
 MAX_LENGTH = 100_000
-MAX_NESTING = 32
+MAX_NESTING = 24  # an imported value must also fit inside a recipe
 _SIGNS = {OverrideType.CHANGE: "", OverrideType.ADD: "+", OverrideType.FORCE_ADD: "++", OverrideType.DEL: "~"}
+_PARSER = OverridesParser.create()
 _OPTIONS = {
     "--config-name": "config_name",
     "-cn": "config_name",
@@ -31,25 +32,29 @@ class Arguments:
 
 
 def parse_arguments(words: list[str]) -> Arguments:
-    arguments, parser, remaining = Arguments(), OverridesParser.create(), iter(words)
+    arguments, remaining = Arguments(), iter(words)
     for word in remaining:
         option, has_value, value = word.partition("=")
         if option in _OPTIONS:
             setattr(arguments, _OPTIONS[option], (value if has_value else next(remaining, "")).removesuffix(".yaml"))
-        elif len(word) > MAX_LENGTH or _nesting(word) > MAX_NESTING:
-            arguments.unreadable[word] = f"The limit is {MAX_LENGTH:,} characters, nested {MAX_NESTING} deep."
+        elif isinstance(parsed := parse_override(word), str):
+            arguments.unreadable[word] = f"{parsed}."
         else:
-            try:
-                [parsed] = parser.parse_overrides([word])
-            except HydraException:
-                arguments.unreadable[word] = f"Hydra cannot read `{word[:200]}`."
-                continue
-            if parsed.is_sweep_override():
-                arguments.unreadable[word] = "Hydra takes this for a sweep over several values."
-            else:
-                key = parsed.get_key_element().lstrip("+~")
-                arguments.overrides.append(Override(_SIGNS[parsed.type] + key, parsed.value()))
+            arguments.overrides.append(parsed)
     return arguments
+
+
+def parse_override(word: str) -> Override | str:
+    """Or why there is none."""
+    if len(word) > MAX_LENGTH or _nesting(word) > MAX_NESTING:
+        return f"The limit is {MAX_LENGTH:,} characters, with brackets {MAX_NESTING} deep"
+    try:
+        [parsed] = _PARSER.parse_overrides([word])
+    except (HydraException, RecursionError, ValueError):
+        return "Hydra cannot read it, so verl would stop. Text with `=`, `(` or the like needs quotes that bash keeps"
+    if parsed.is_sweep_override():
+        return "Hydra takes it for a sweep over several values, so verl would stop. A list is `[a,b]`"
+    return Override(_SIGNS[parsed.type] + parsed.get_key_element().lstrip("+~"), parsed.value())
 
 
 def _nesting(word: str) -> int:
