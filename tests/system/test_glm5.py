@@ -29,6 +29,7 @@ from jumar.runtime.pip_settings import read_pip_config, uv_settings
 pytestmark = pytest.mark.slow
 
 STACK = Project(ROOT).stack("ascend-glm5").value
+TOO_SMALL = "[device-grid, expert-grid, rollout-grid, model-shape]"  # two hosts, and a model without dimensions
 BUILD_RECORD = """
 with open(os.environ["RECORD"] + ".builds", "a") as record:
     print("%s", os.environ["CANN_SOURCED"], os.environ.get("VLLM_TARGET_DEVICE"), file=record)
@@ -101,7 +102,7 @@ def test_train_glm5_runs_from_sources_to_a_checkpoint(workspace, tmp_path):
     make_cann(tmp_path / "Ascend")
     make_wheelhouse(workspace, tmp_path / "wheels")
     workspace.write("envs/small.yaml", yaml.safe_dump({"extend": "ascend-glm5", "lock": "ray.lock", "sources": pins}))
-    workspace.edit("config/recipes/glm5.yaml", "stack: ascend-glm5", "stack: small")
+    workspace.edit("config/recipes/glm5.yaml", "stack: ascend-glm5", f"stack: small\nwaive: {TOO_SMALL}")
     workspace.edit("config/recipes/glm5.yaml", "nodes: 32", "nodes: 2")
     workspace.variables = {"PIP_NO_INDEX": "true", "PIP_FIND_LINKS": str(tmp_path / "wheels")}
     repositories = {
