@@ -62,15 +62,16 @@ def carry_out(plan: Plan, folder: Path, threads: int | None = None, elsewhere: E
         if kept := begin(plan, folder):
             log.info("Resuming: %d of %d shards are already written.", kept, len(plan.shards))
         with progress("Converting", sum(shard.size for shard in plan.shards)) as bar:
-            if elsewhere:
-                receipts = elsewhere(plan.shards, folder, bar)
-            else:
-                from jumar.runtime.shards.writer import Writer  # imports numba
-
-                writer = Writer(threads, bar.advance)
-                receipts = [writer.write(shard, folder) for shard in plan.shards]
+            receipts = elsewhere(plan.shards, folder, bar) if elsewhere else _write_here(plan, folder, threads, bar)
         check_complete(plan, folder)
         finish(folder, small_files(plan, receipts))
+
+
+def _write_here(plan: Plan, folder: Path, threads: int | None, bar: Bar) -> list[Receipt]:
+    from jumar.runtime.shards.writer import Writer  # imports numba
+
+    writer = Writer(threads, bar.advance)
+    return [writer.write(shard, folder) for shard in plan.shards]
 
 
 def _is_this_conversion(plan: Plan, folder: Path, threads: int | None) -> bool:
