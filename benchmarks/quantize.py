@@ -17,9 +17,9 @@ import time
 from pathlib import Path
 
 HERE = Path(__file__).parent
-# The options of quantize_checkpoint.py, and the peers that run. msmodelslim holds the whole model in memory.
+# The options of quantize_checkpoint.py, and the peers that run. msmodelslim takes twice the model's size in memory.
 CASES = {
-    "large": (["--layers=6"], ["cp", "torch", "llm_compressor"]),
+    "large": (["--layers=6"], ["cp", "torch", "llm_compressor", "msmodelslim"]),
     "large-many": (["--layers=6", "--tensors=50000"], []),
     "medium": (["--layers=2"], ["cp", "llm_compressor", "msmodelslim"]),
     "medium-many": (["--layers=2", "--tensors=50000"], []),

@@ -118,7 +118,8 @@ def test_the_data_free_method_equals_msmodelslim_bit_for_bit(modelslim, tmp_path
 @pytest.mark.full
 @pytest.mark.parametrize("model", ["qwen2-float16", "qwen3_moe-bfloat16", "deepseek_v3-bfloat16"])
 def test_the_stage_calibrates_with_the_real_modelslim(modelslim, stack_python, tmp_path, model):
-    modelslim.write("prompts.txt", "A ferry leaves at 7:40 and needs 95 minutes.\nRain fell, and the river rose.\n")
+    # The second line is the tokens that are measured below: a static scale clips what calibration never saw.
+    modelslim.write("prompts.txt", f"Rain fell, and the river rose.\n{bytes(range(37, 77)).decode()}\n")
     section = "{method: calibrated, calibration: {stack: modelslim-cpu, prompts: prompts.txt}}"
     modelslim.recipe("mine", f"{{stack: ascend-vllm018, model: {{path: plain/{model}}}, quantize: {section}}}")
     folder = build(modelslim, "mine", "quantize")
@@ -128,7 +129,7 @@ def test_the_stage_calibrates_with_the_real_modelslim(modelslim, stack_python, t
     assert ref.load_json(folder / "config.json").get("mla_quantize") == ("w8a8" if "deepseek" in model else None)
 
     argv = [stack_python, HERE / "stack_probe.py", "distance", folder, modelslim.root / "plain" / model]
-    assert 0 < json.loads(subprocess.check_output(argv, env=os.environ | {"PYTHONPATH": str(ROOT / "src")})) < 0.1
+    assert 0 < json.loads(subprocess.check_output(argv, env=os.environ | {"PYTHONPATH": str(ROOT / "src")})) < 0.03
 
 
 @pytest.mark.full
