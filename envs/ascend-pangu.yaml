@@ -16,8 +16,8 @@ released_before: "2025-09-05"
 packages:
   - vllm==0.9.2
   - vllm-ascend==0.9.2rc1
-  - msmodelslim==8.2.1
   - pybase64==1.4.1
+  - xxhash  # for a conversion on the hosts
   - setuptools>=77.0.3,<80
   - absl-py  # this and the next two: CANN's operator compiler
   - ml-dtypes
@@ -45,8 +45,6 @@ sources:
     overlays:
       - {source: openpangu, path: inference/vllm_ascend, to: vllm_ascend}
     build_variables: {COMPILE_CUSTOM_KERNELS: "1", SETUPTOOLS_SCM_PRETEND_VERSION: 0.9.2rc1}
-  msmodelslim:
-    pypi: msmodelslim==8.2.1
 
 variables:
   VLLM_VERSION: 0.9.2

@@ -13,10 +13,6 @@ from jumar.quant.calibrated import plan_adoption
 from jumar.quant.checkpoint import read_checkpoint
 from jumar.quant.convert import carry_out, converting, quantize
 from jumar.quant.families import FAMILIES
-from jumar.quant.step import setup_for
-from jumar.store.job import Job
-from jumar.store.step import with_ancestors
-from jumar.workflow.dispatch import run_job
 
 from . import reference as ref
 
@@ -81,13 +77,6 @@ def test_output_that_would_load_wrongly_is_refused(tmp_path, tensors, described,
     assert not (tmp_path / "out/config.json").exists()
 
 
-def build(workspace, recipe, label):
-    plan = workspace.plan(recipe)
-    for step in with_ancestors([plan.steps[label]]):
-        run_job(job := Job(step, setup_for(plan.setup, step)))
-    return job.folder
-
-
 @pytest.fixture(scope="module")
 def modelslim(tmp_path_factory):
     """A workspace with the `modelslim-cpu` stack, seeded models, and msmodelslim's data-free output for them."""
@@ -122,7 +111,7 @@ def test_the_stage_calibrates_with_the_real_modelslim(modelslim, stack_python, t
     modelslim.write("prompts.txt", f"Rain fell, and the river rose.\n{bytes(range(37, 77)).decode()}\n")
     section = "{method: calibrated, calibration: {stack: modelslim-cpu, prompts: prompts.txt}}"
     modelslim.recipe("mine", f"{{stack: ascend-vllm018, model: {{path: plain/{model}}}, quantize: {section}}}")
-    folder = build(modelslim, "mine", "quantize")
+    folder = modelslim.build("mine", "quantize")
     kinds = {name: kind for name, kind in ref.load_json(folder / DESCRIPTION).items() if name.endswith("_proj.weight")}
     assert {kind for name, kind in kinds.items() if ".mlp." in name} == {"W8A8_DYNAMIC"}
     assert {kind for name, kind in kinds.items() if ".self_attn." in name and "kv_b" not in name} == {"W8A8"}

@@ -20,6 +20,7 @@ from jumar.envs.indexes import pip_config, torch_index
 from jumar.envs.plan import architecture, lock_pins
 from jumar.errors import JumarError, fault
 from jumar.progress import log
+from jumar.quant.calibration import calibration_setup
 from jumar.secrets import redact
 from jumar.store.files import replacing, share_folder, visible_files, write_text
 from jumar.store.job import Job
@@ -66,6 +67,7 @@ def _copy_project(setup: Setup, destination: Path, with_model: bool) -> None:
     root, recipe = setup.project.root, setup.recipe.value
     profiles = [path.parent for path in root.glob("[!.]*/config.yaml")]
     own = [recipe.reward and recipe.reward.file, with_model and recipe.model.path]
+    own.append(recipe.quantize and recipe.quantize.calibration.prompts)
     own += written_paths(recipe.data) if recipe.data else []
     wanted = [root / name for name in (*_PROJECT_FILES, *_PROJECT_FOLDERS)] + profiles
     for written in filter(None, own):
@@ -101,7 +103,9 @@ def _collect_packages(setup: Setup, target: Project, python: tuple[int, ...]) ->
     if index := torch_index(config, site):
         configs.append(config | {"index-url": index, "extra-index-url": "", "no-index": "false"})
     own = [line for line in setup.project.path("requirements.lock").read_text().splitlines() if line.strip()]
-    stack = [] if site.environment.kind == "existing" else lock_pins(setup) + setup.stack.value.vendor_packages
+    calibrated = (quantize := setup.recipe.value.quantize) and quantize.method == "calibrated"
+    built = [] if site.environment.kind == "existing" else [setup, *([calibration_setup(setup)] if calibrated else [])]
+    stack = [pin for each in built for pin in lock_pins(each) + each.stack.value.vendor_packages]
     # The machine that runs Snakemake may be like the hosts, or like this one.
     pins = {platform.machine(): own} | {architecture(setup): sorted({*own, *stack})}
     return [

@@ -30,7 +30,8 @@ def run(job: Job) -> Outcome:
         (step, read_manifest(step.folder(job.setup.results))) for step in with_ancestors(list(job.step.inputs.values()))
     ]
     manifests = [(step.key, manifest) for step, manifest in stored if manifest]
-    packages: dict[str, str] = next((m["details"]["packages"] for _, m in manifests if m["stage"] == "env"), {})
+    own_env = f"env/{job.setup.stack.name}-"  # a calibrated model was made in a second one
+    packages: dict[str, str] = next((m["details"]["packages"] for key, m in manifests if key.startswith(own_env)), {})
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("jumar.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
