@@ -66,7 +66,7 @@ def _python_version(setup: Setup, written: str | None) -> tuple[int, ...]:
 def _copy_project(setup: Setup, destination: Path, with_model: bool) -> None:
     root, recipe = setup.project.root, setup.recipe.value
     profiles = [path.parent for path in root.glob("[!.]*/config.yaml")]
-    own = [recipe.reward and recipe.reward.file, with_model and recipe.model.path]
+    own: list[object] = [recipe.reward and recipe.reward.file, with_model and recipe.model.path]
     own.append(recipe.quantize and recipe.quantize.calibration.prompts)
     own += written_paths(recipe.data) if recipe.data else []
     wanted = [root / name for name in (*_PROJECT_FILES, *_PROJECT_FOLDERS)] + profiles
