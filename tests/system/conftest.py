@@ -14,6 +14,11 @@ config = AutoConfig.from_pretrained(sys.argv[1], head_dim=16, **sizes)
 AutoModelForCausalLM.from_config(config).save_pretrained(sys.argv[2])
 AutoTokenizer.from_pretrained(sys.argv[1]).save_pretrained(sys.argv[2])
 """
+REWARD = """
+import os
+def compute_score(solution_str, **_):
+    return float("nan") if os.path.exists(%r) else len(solution_str) %% 2
+"""
 RECIPE = """
 extend: smoke
 model: {{path: tiny, hub: null}}
@@ -37,8 +42,7 @@ train:
 @pytest.fixture(scope="session")
 def tiny_model(real_workspace, stack_python, smol_model):
     subprocess.run([stack_python, "-c", TINY_MODEL, smol_model, real_workspace.root / "tiny"], check=True)
-    reward = "def compute_score(solution_str, **_):\n    return len(solution_str) % 2\n"
-    real_workspace.write("config/rewards/length.py", reward)
+    real_workspace.write("config/rewards/length.py", REWARD % str(real_workspace.root / "poison"))
 
 
 @pytest.fixture

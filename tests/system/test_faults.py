@@ -166,6 +166,15 @@ def close_terminal_and_attach(scene):
     scene.launch()
 
 
+def poison_reward(scene):
+    (poison := scene.login.root / "poison").touch()
+    assert scene.snakemake.wait(300) == 1
+    assert read_json_lines(scene.login.root / "events")[-1]["kind"] == "numerics"
+    assert list(scene.run.glob("checkpoints/suspect_*"))
+    poison.unlink()
+    scene.launch()
+
+
 def fill_disk(scene):
     subprocess.run(["cp", "/dev/zero", filler := scene.run / "filler"], capture_output=True)
     assert scene.snakemake.wait(300) == 1
@@ -225,12 +234,12 @@ EVERY_FAULT = [
         pytest.param([lose_host], id="lost host"),
         pytest.param(EVERY_FAULT[:4], id="processes", marks=pytest.mark.full),
         pytest.param(EVERY_FAULT[4:], id="saving, link, supervisor, disk", marks=pytest.mark.full),
-        pytest.param([close_terminal_and_attach], id="terminal", marks=pytest.mark.full),
+        pytest.param([close_terminal_and_attach, poison_reward], id="terminal, NaN", marks=pytest.mark.full),
     ],
 )
 def test_a_run_survives(login, two_host_recipe, stack_python, tmp_path, faults):
     require("sshd", "ssh")
-    steps = 2 + (14 if close_terminal_and_attach in faults else 4) * len(faults)
+    steps = 2 + (9 if close_terminal_and_attach in faults else 4) * len(faults)
     run = two_host_recipe("struck", steps)
     (login.root / "events").unlink(missing_ok=True)
     supervision = {"lost_seconds": 10, "hang_seconds": 20, "notify": ["sh", "-c", "cat >> events; echo >> events"]}

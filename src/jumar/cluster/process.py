@@ -124,6 +124,12 @@ class Process:
         """Whether it ended because the way to its host did. The host's own side announces every other end."""
         return self._patience is not None and self.wait(0) is not None and not self._signed_off
 
+    def how_lost(self) -> str:
+        if self._given_up:
+            return f"{self.host} was silent for {self._patience:g} s."
+        last_words = f" Its last line: {self.tail[-1][:300]}" if self.tail else ""
+        return f"The connection to {self.host} ended with exit code {self._child.returncode}.{last_words}"
+
     def ask_to_stop(self) -> None:
         self._stopping.set()
 
@@ -140,7 +146,7 @@ class Process:
 
     def failure(self, what: str) -> JumarError:
         if self._given_up:
-            return fault(self.host, f"{what} stopped: this host was silent for {self._patience:g} s.")
+            return fault(f"{what} failed:", self.how_lost())
         code = self._child.returncode
         killed = " (killed: perhaps out of memory)" if code in (-signal.SIGKILL, 128 + signal.SIGKILL) else ""
         lines = [line[:400] for line in self.tail if line.strip() and not _FRAME.search(line)][-12:]

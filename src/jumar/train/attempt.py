@@ -75,7 +75,7 @@ class Attempt:
         if nodes[0].wait() == 0 and ending.reason != "numerics":  # the others may end a moment before the head
             ending = Ending("finished")
         elif lost := next((node for node in nodes if node.is_unreachable), None):
-            ending = Ending("lost", f"The connection to {lost.host} was lost.", lost)
+            ending = Ending("lost", lost.how_lost(), lost)
         ending.nodes, ending.stepped = nodes, self._hang.stepped
         return ending
 
@@ -98,7 +98,7 @@ class Attempt:
         if ended is nodes[0] and ended.wait() == 0:
             return Ending("finished")
         if ended and ended.is_unreachable:
-            return Ending("lost", f"The connection to {ended.host} was lost.", ended)
+            return Ending("lost", ended.how_lost(), ended)
         if ended:
             said = next((line for line in reversed(list(ended.tail)) if line.startswith("Error: ")), None)
             what = (

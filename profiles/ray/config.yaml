@@ -1,0 +1,2 @@
+# The profile only picks the site: config/sites/ray.yaml.
+config: [site=ray]
