@@ -76,3 +76,10 @@ def test_either_half_of_the_tether_cleans_up_for_the_other(victim):
     sleeper.parents()[1 + victim].kill()
     wait_for(lambda: not alive([sleeper]))
     assert process.wait(60)
+
+
+def test_the_callers_python_path_is_dropped_and_canns_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", "/caller")
+    (script := tmp_path / "set_env.sh").write_text("export PYTHONPATH=/cann:$PYTHONPATH\n")
+    command = Command("localhost", ["printenv", "PYTHONPATH"], unset=["PYTHONPATH"], scripts=[str(script)])
+    assert output_of(command) == (0, ["/cann:"])

@@ -14,7 +14,7 @@ class Command:
     search_paths: dict[str, list[str]] = field(default_factory=dict)
     unset: list[str] = field(default_factory=list)
     scripts: list[str] = field(default_factory=list)
-    """Sourced before the variables are set."""
+    """Sourced after the unsetting, and before the variables are set."""
     open_files: int | None = None
     cwd: str | None = None
     container: list[str] = field(default_factory=list)

@@ -33,14 +33,13 @@ def _prctl(option: int, value: int) -> None:
 
 
 def _environment(command: dict[str, Any]) -> dict[str, str]:
-    variables = dict(os.environ)
+    variables = {name: value for name, value in os.environ.items() if name not in command["unset"]}
     if scripts := command["scripts"]:
         if missing := [script for script in scripts if not Path(script).is_file()]:
             raise FileNotFoundError(f"there is no {missing[0]} to source")
-        listing = subprocess.check_output(["bash", "-c", _SOURCE_SCRIPTS, "-", *scripts], stdin=subprocess.DEVNULL)
+        argv = ["bash", "-c", _SOURCE_SCRIPTS, "-", *scripts]
+        listing = subprocess.check_output(argv, stdin=subprocess.DEVNULL, env=variables)
         variables = dict(os.fsdecode(entry).split("=", 1) for entry in listing.split(b"\0") if b"=" in entry)
-    for name in command["unset"]:
-        variables.pop(name, None)
     variables.update(command["variables"])
     for name, folders in command["search_paths"].items():
         variables[name] = ":".join(filter(None, [*folders, variables.get(name)]))

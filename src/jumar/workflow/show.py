@@ -73,10 +73,10 @@ def as_text(description: dict[str, Any]) -> Iterator[str]:
 def _preamble(command: dict[str, Any]) -> Iterator[str]:
     if command["container"]:
         yield f"# inside: {shlex.join(command['container'])}"
+    yield f"unset {' '.join(command['unset'])}"
     yield from (f"source {shlex.quote(script)}" for script in command["scripts"])
     if command["open_files"]:
         yield f"ulimit -n {command['open_files']}"
-    yield f"unset {' '.join(command['unset'])}"
     yield from (f"export {name}={shlex.quote(value)}" for name, value in command["variables"].items())
     for name, folders in command["search_paths"].items():
         yield f'export {name}={shlex.quote(":".join(folders))}"${{{name}:+:${name}}}"'
