@@ -57,7 +57,8 @@ def examine(setup: Setup, device: Device | None = None) -> Verdict:
     variables = stack.variables | setup.site.value.variables
     if not device:
         cause = "Memory was not judged, since the size of the site's devices is not known."
-        verdict.findings.append(Finding((), cause, "Give `--device 80GB`, or the like.", "warning", "not-judged"))
+        fix = f"Set `{'host' if stack.accelerator == 'cpu' else 'device'}_memory` in the site, in GiB."
+        verdict.findings.append(Finding((), cause, fix, "warning", "not-judged"))
     if train := recipe.train:
         reserved = dict(reserved_faults(setup))
         if composed := compose_recipe(setup):
