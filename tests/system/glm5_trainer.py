@@ -24,15 +24,14 @@ class Node:
 if __name__ == "__main__":
     pairs = (word.partition("=") for word in sys.argv[1:])
     settings = {key: value.strip("'").replace("\\'", "'") for key, _, value in pairs}
-    last = int(settings["trainer.total_training_steps"])
     ray.init()
     nodes = [Node.remote() for _ in range(int(settings["trainer.nnodes"]))]
     seen = ray.get([node.look.remote() for node in nodes], timeout=120)
     Path(os.environ["RECORD"]).write_text(json.dumps({"argv": sys.argv[1:], "nodes": seen}))
 
-    checkpoint = Path(settings["trainer.default_local_dir"], f"global_step_{last}")
+    checkpoint = Path(settings["trainer.default_local_dir"], "global_step_1")
     (checkpoint / "actor/dist_ckpt").mkdir(parents=True)
     (checkpoint / "actor/dist_ckpt/metadata.json").write_text("{}")
     zipfile.ZipFile(checkpoint / "data.pt", "w").close()
-    row = {"step": last, "data": {"critic/score/mean": 0, "timing_s/step": 1}}
+    row = {"step": 1, "data": {"critic/score/mean": 0, "timing_s/step": 1}}
     Path(os.environ["VERL_FILE_LOGGER_PATH"]).write_text(json.dumps(row) + "\n")
