@@ -55,9 +55,10 @@ def start_on_hosts(python):
     def start():
         processes.extend(Process(site, command) for command in commands)
         for process in processes[: 1 if python else None]:
-            while process.wait(0.01) is None and "up" not in list(process.tail):
-                pass
-            assert "up" in list(process.tail), process.failure("The start")
+            while "up" not in list(process.tail):
+                ended = next((each for each in processes if each.wait(0) is not None), None)
+                assert not ended or "up" in list(process.tail), ended.failure("The start")
+                time.sleep(0.02)
 
     timed("start Ray, until all have joined" if python else "start a command on each", start)
     for process in processes:
