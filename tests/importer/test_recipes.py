@@ -81,7 +81,7 @@ def test_what_jumar_owns_moves_to_its_sections(scripts):
     imported = scripts.imported("""
         export HCCL_BUFFSIZE=400 HCCL_SOCKET_IFNAME=eth0 PYTHONPATH=/verl:$PYTHONPATH
         UNEXPORTED=1; MODEL=~/models/m
-        cd /work/verl
+        cd /srv/verl
         PREFIX=007 ray job submit --runtime-env "$OLDPWD/env.yaml" -- VERL \\
           --config-path=config --config-name 'ppo_megatron_trainer.yaml' \\
           actor_rollout_ref.model.path=$MODEL critic.model.path=$MODEL data.trust_remote_code=True \\
@@ -93,8 +93,8 @@ def test_what_jumar_owns_moves_to_its_sections(scripts):
         """)
     recipe = recipe_of(imported)
     assert recipe["model"] == {"path": "~/models/m", "trust_remote_code": True}
-    assert recipe["data"] == {"file": ["~/a.parquet", "/work/verl/b.parquet"], "test_file": "/c.parquet"}
-    assert recipe["reward"] == {"file": "/work/r.py", "function": "f", "kwargs": {"a": {"b": 1}}}
+    assert recipe["data"] == {"file": ["~/a.parquet", "/srv/verl/b.parquet"], "test_file": "/c.parquet"}
+    assert recipe["reward"] == {"file": "/srv/r.py", "function": "f", "kwargs": {"a": {"b": 1}}}
     assert recipe["train"] == {
         "nodes": 4,
         "devices_per_node": 8,
