@@ -11,7 +11,7 @@ Entry = dict[str, Any]
 _RIGHT_OR_WRONG = ("acc", "correct", "score")
 
 
-def _shared_names(entries: list[Entry]) -> list[str]:
+def shared_names(entries: list[Entry]) -> list[str]:
     return [name for name in entries[0]["scores"] if all(name in entry["scores"] for entry in entries)]
 
 
@@ -24,7 +24,7 @@ def problem_line(number: int, row: Entry, answers: list[Entry]) -> Entry:
         "prompt": row["prompt"],
         "ground_truth": row["reward_model"]["ground_truth"],
         **answers[0],
-        "scores": {name: fmean(answer["scores"][name] for answer in answers) for name in _shared_names(answers)},
+        "scores": {name: fmean(answer["scores"][name] for answer in answers) for name in shared_names(answers)},
         **({"samples": answers} if len(answers) > 1 else {}),
     }
 
@@ -39,7 +39,7 @@ def summary_of(lines: list[Entry]) -> Entry:
 def _figures(lines: list[Entry]) -> Entry:
     problems = [line.get("samples", [line]) for line in lines]
     answers = [answer for problem in problems for answer in problem]
-    names = _shared_names(lines)
+    names = shared_names(lines)
     binary = {name for name in names if all(answer["scores"][name] in (0, 1) for answer in answers)}
     means = {name: [line["scores"][name] for line in lines] for name in names}
     judge = next((name for name in _RIGHT_OR_WRONG if name in binary), None)

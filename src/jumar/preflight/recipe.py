@@ -17,7 +17,7 @@ from jumar.preflight.model import model_config
 from jumar.preflight.run import NODES, PER_NODE, BadValue, Moot, Run, Unjudged
 from jumar.preflight.verdict import Verdict
 from jumar.rewards.file import reward_settings
-from jumar.serve.plan import serving
+from jumar.serve.plan import option_name, serving
 from jumar.train.settings import (
     KEEP,
     SAVE_EVERY,
@@ -73,7 +73,7 @@ def examine(setup: Setup, device: Device | None = None) -> Verdict:
         verdict.findings += [Finding((key,), *why, rule="reserved-key") for key, why in reserved.items()]
     if stack.server and (recipe.serve or recipe.evaluate):
         serve = serving(setup)
-        arguments = {_option(name): value for name, value in serve.arguments.items()}
+        arguments = {option_name(name): value for name, value in serve.arguments.items()}
         arguments |= {
             name.removeprefix("no-"): not value for name, value in arguments.items() if name.startswith("no-")
         }
@@ -133,7 +133,9 @@ def _located(setup: Setup, finding: Finding) -> Finding:
 
 def _line(setup: Setup, finding: Finding, key: str) -> str | None:
     recipe = setup.recipe.document
-    options = {f"serve.arguments.{_option(name)}": ("serve", "arguments", name) for name in serving(setup).arguments}
+    options = {
+        f"serve.arguments.{option_name(name)}": ("serve", "arguments", name) for name in serving(setup).arguments
+    }
     places = [
         (recipe, (_RECIPE_KEYS | options).get(key, tuple(key.split(".")))),
         (recipe, (finding.stage, "variables", key)),
@@ -141,7 +143,3 @@ def _line(setup: Setup, finding: Finding, key: str) -> str | None:
     places += [(loaded.document, ("variables", key)) for loaded in (setup.site, setup.stack)]
     lines = (document.lines[keys] for document, keys in places if keys in document.lines and keys[0] != "data")
     return next(lines, None) or (line_of(setup, key) if setup.recipe.value.train else None)
-
-
-def _option(written: str) -> str:
-    return written.lstrip("-").replace("_", "-")

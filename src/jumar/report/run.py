@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 
 from jumar.evaluate.statistics import compare
+from jumar.evaluate.summary import shared_names
 from jumar.progress import log
 from jumar.quant.error_table import ERROR_TABLE
 from jumar.report.charts import curves
@@ -41,7 +42,7 @@ def run(job: Job) -> Outcome:
         changes=_changes(answers),
         scores=scores,
         sampled=any(_is_sampled(inputs[role]["settings"]) for role in _MODELS if role in inputs),
-        score_names=_shared_names([list(summary["scores"]) for summary in scores.values()]),
+        score_names=shared_names(list(scores.values())) if scores else [],
         examples=list(zip(*(rows[:_EXAMPLES] for rows in answers.values()), strict=True)),
         curves=curves(read_json_lines(job.input("train") / "metrics.jsonl")) if "train" in inputs else {},
         train=inputs.get("train"),
@@ -58,10 +59,6 @@ def run(job: Job) -> Outcome:
 
 def _is_sampled(settings: dict[str, Any]) -> bool:
     return bool(settings.get("temperature", settings.get("samples", 1) > 1))
-
-
-def _shared_names(lists: list[list[str]]) -> list[str]:
-    return [name for names in lists[:1] for name in names if all(name in other for other in lists)]
 
 
 def _changes(answers: dict[str, list[dict[str, Any]]]) -> list[dict[str, Any]]:

@@ -31,7 +31,7 @@ def serving(setup: Setup) -> Serve:
     return setup.recipe.value.serve or Serve()
 
 
-def _flag(written: str) -> str:
+def option_name(written: str) -> str:
     return written.lstrip("-").replace("_", "-")
 
 
@@ -44,11 +44,11 @@ def server_settings(setup: Setup) -> dict[str, Any]:
     if stack.server == "transformers" and serve.nodes * serve.devices_per_node > 1:
         raise setup.recipe.fault("serve", cause="transformers' server runs on one device.", fix="Remove the layout.")
     raise_all(
-        setup.recipe.fault("serve", "arguments", name, cause="Jumar sets this itself.", fix=_OWNED[_flag(name)])
+        setup.recipe.fault("serve", "arguments", name, cause="Jumar sets this itself.", fix=_OWNED[option_name(name)])
         for name in serve.arguments
-        if _flag(name) in _OWNED
+        if option_name(name) in _OWNED
     )
-    arguments = {_flag(name): value for name, value in serve.arguments.items()}
+    arguments = {option_name(name): value for name, value in serve.arguments.items()}
     return {
         "server": stack.server,
         "arguments": arguments,
@@ -65,10 +65,10 @@ def _options(arguments: dict[str, Any]) -> list[str]:
     argv = []
     for name, value in arguments.items():
         if isinstance(value, bool):
-            argv.append(f"--{'' if value else 'no-'}{_flag(name)}")
+            argv.append(f"--{'' if value else 'no-'}{option_name(name)}")
         elif value is not None:
             values = value if isinstance(value, list) else [value]
-            argv += [f"--{_flag(name)}", *(json.dumps(v) if isinstance(v, dict) else str(v) for v in values)]
+            argv += [f"--{option_name(name)}", *(json.dumps(v) if isinstance(v, dict) else str(v) for v in values)]
     return argv
 
 

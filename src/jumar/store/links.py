@@ -10,7 +10,7 @@ from jumar.store.step import Step
 from jumar.store.survey import STARTED
 
 RESERVED_NAMES = {"cache", "logs", "store"}
-_LAST_RUN = ".last-run"
+LAST_RUN = ".last-run"
 
 
 def refresh_links(results: Path, recipe: str, steps: dict[str, Step], starting: Collection[str] = ()) -> None:
@@ -25,21 +25,21 @@ def refresh_links(results: Path, recipe: str, steps: dict[str, Step], starting: 
             path.unlink(missing_ok=True)
     for name, target in targets.items():
         link(home / name, target, within=results)
-    last_run = read_json(home / _LAST_RUN) or {}
+    last_run = read_json(home / LAST_RUN) or {}
     updated = last_run | {label: step.key for label, step in begun.items()}
     for label, key in last_run.items():
         if updated[label] != key and is_locked(results / "store" / key):  # `jumar stop` must still find it
             updated[key.partition("/")[2]] = key
     if updated != last_run:
-        write_json(home / _LAST_RUN, updated)
+        write_json(home / LAST_RUN, updated)
 
 
 def last_run_folders(results: Path, recipe: str) -> dict[str, Path]:
-    return {label: results / "store" / key for label, key in (read_json(results / recipe / _LAST_RUN) or {}).items()}
+    return {label: results / "store" / key for label, key in (read_json(results / recipe / LAST_RUN) or {}).items()}
 
 
 def changes_since_last_run(results: Path, recipe: str, label: str, step: Step) -> str | None:
-    key = (read_json(results / recipe / _LAST_RUN) or {}).get(label)
+    key = (read_json(results / recipe / LAST_RUN) or {}).get(label)
     if key in (None, step.key) or not (old := read_manifest(results / "store" / key)):
         return None
     changes = _differences(old["settings"] | old["placement"], step.settings | step.placement)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from jumar.errors import fault, suggest
 from jumar.store.journal import LOGS, MESSAGES, request_stop
-from jumar.store.links import last_run_folders
+from jumar.store.links import LAST_RUN, last_run_folders
 from jumar.store.lock import is_locked
 
 
 def _begun(results: Path, recipe: str) -> dict[str, Path]:
     """By what was started, not by what the recipe says now: it may have been edited, or broken, since."""
     if not (folders := last_run_folders(results, recipe)):
-        known = [path.parent.name for path in results.glob("*/.last-run")]
+        known = [path.parent.name for path in results.glob(f"*/{LAST_RUN}")]
         raise fault(results, f"No recipe `{recipe}` has run here.", suggest(recipe, known) or "Is --site right?")
     return folders
 

@@ -53,7 +53,7 @@ def site_faults(setup: Setup, stages: set[str]) -> Iterator[JumarError]:
 def require_ready(setup: Setup, steps: list[Step]) -> None:
     """Hosts that a scheduler hands out are checked when each step gets them."""
     if any(is_locked(step.folder(setup.results)) for step in steps):  # its own run keeps the devices busy
-        steps = []
+        return
     if not (nodes := max((hosts_needed(setup, step)[0] for step in steps), default=0)):
         return
     raise_all(site_faults(setup, {step.stage for step in steps}))
