@@ -50,7 +50,7 @@ def test_a_killed_run_continues_and_counts_each_step_once(smoke):
 
 def test_the_trainer_and_the_rollout_agree_on_probabilities(smoke):
     rows = map(json.loads, (smoke.root / "results/smoke/train/metrics.jsonl").read_text().splitlines())
-    assert max(row["training/rollout_probs_diff_mean"] for row in rows) < 0.03
+    assert max(row["training/rollout_probs_diff_mean"] for row in rows if len(row) > 1) < 0.03
 
 
 def test_everything_listens_on_loopback(smoke, listening):

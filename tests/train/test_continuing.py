@@ -92,3 +92,9 @@ def test_a_dead_run_is_offered_and_taken_only_if_its_checkpoint_fits(workspace):
     assert describe_start(*plan_run(workspace, {f"{OPTIM}.lr": 1})) is None
     with pytest.raises(JumarError, match=f"differs in {OPTIM}.lr"):
         describe_start(*plan_run(workspace, {f"{OPTIM}.lr": 1}, f"continue_from: {name}"))
+
+
+def test_a_step_that_was_saved_but_never_logged_keeps_its_row(tmp_path):
+    metrics.write_history(tmp_path, [{"step": 1, metrics.REWARD: 0.5}], through=2)
+    metrics.write_history(tmp_path, [*metrics.read_history(tmp_path), {"step": 3, metrics.REWARD: 1}], through=3)
+    assert (tmp_path / metrics.TABLE).read_text().split() == [f"step,{metrics.REWARD}", "1,0.5", "2,", "3,1"]

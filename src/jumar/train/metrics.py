@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from jumar.config.verl.release import version_of
 from jumar.store.files import read_json_lines, write_json_lines, write_text
 
 HISTORY, TABLE = "metrics.jsonl", "metrics.csv"
@@ -33,6 +34,9 @@ def read_history(run: Path) -> list[Row]:
 def write_history(run: Path, rows: list[Row], through: int) -> None:
     """Steps after the checkpoint will be trained again, so their rows go."""
     rows = [row for row in rows if row["step"] <= through]
+    # verl saves before it logs. A kill in between leaves a step that is worth keeping, but has no figures.
+    if through and (not rows or rows[-1]["step"] < through):
+        rows.append({"step": through})
     write_json_lines(run / HISTORY, rows)
     table = io.StringIO()
     writer = csv.DictWriter(table, ["step", *sorted({name for row in rows for name in row} - {"step"})])
@@ -44,8 +48,7 @@ def write_history(run: Path, rows: list[Row], through: int) -> None:
 
 def has_file_logger(release: str | None) -> bool:
     """Before 0.7.1, verl's file logger never flushes, and stops training at the first NumPy integer."""
-    numbers = tuple(map(int, re.findall(r"\d+", release or "")))
-    return not numbers or numbers >= (0, 7, 1)
+    return version_of(release or "") >= (0, 7, 1)
 
 
 def record_console_line(run: Path, line: str) -> None:
