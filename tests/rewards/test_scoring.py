@@ -12,7 +12,7 @@ from jumar.evaluate import run as evaluation
 from jumar.evaluate.statistics import pass_at, share_interval, summarize
 from jumar.rewards import scoring
 from jumar.rewards.trial import try_reward
-from jumar.serve.server import Answer
+from jumar.serve.client import Answer
 from jumar.store.job import Job
 
 RECIPE = """
