@@ -7,14 +7,6 @@ min_version("9.27")
 graph = Graph(workflow)
 
 
-wildcard_constraints:
-    step="[^/]+",
-
-
-onstart:
-    graph.start()
-
-
 include: "rules/targets.smk"
 include: "rules/env.smk"
 include: "rules/model.smk"

@@ -8,7 +8,7 @@ rule serve:
         graph.log("serve"),
     benchmark:
         graph.benchmark("serve")
-    threads: workflow.cores
+    threads: graph.device_threads()
     resources:
         devices=1,
     run:

@@ -9,7 +9,7 @@ rule train:
     benchmark:
         graph.benchmark("train")
     priority: 1
-    threads: workflow.cores
+    threads: graph.device_threads()
     resources:
         devices=1,
     run:

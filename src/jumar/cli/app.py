@@ -1,6 +1,7 @@
 """What the commands share."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,17 +17,41 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Recipe = Annotated[str, typer.Argument(help="A file in config/recipes/, without its ending.")]
-Site = Annotated[str, typer.Option(help="A file in config/sites/, without its ending.")]
+
+def names_of(kind: str) -> Callable[[str], list[str]]:
+    """Shell completion for a recipe, site or stack."""
+
+    def complete(incomplete: str) -> list[str]:
+        from jumar.config.project import Project
+
+        return [name for name in Project(Path.cwd()).names(kind) if name.startswith(incomplete)]
+
+    return complete
+
+
+Recipe = Annotated[
+    str, typer.Argument(help="A file in config/recipes/, without its ending.", autocompletion=names_of("recipe"))
+]
+Site = Annotated[
+    str, typer.Option(help="A file in config/sites/, without its ending.", autocompletion=names_of("site"))
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 
 
 def load_plan(recipe: str, site: str) -> "Plan":
     from jumar.config.project import Project
-    from jumar.workflow.plan import plan_recipe
+    from jumar.workflow.sweep import one_plan
 
     project = Project(Path.cwd())
-    return plan_recipe(project, recipe, project.site(site))
+    return one_plan(project, recipe, project.site(site))
+
+
+def load_plans(recipe: str, site: str) -> list["Plan"]:
+    from jumar.config.project import Project
+    from jumar.workflow.sweep import plans_of
+
+    project = Project(Path.cwd())
+    return plans_of(project, recipe, project.site(site))
 
 
 def print_json(value: Any) -> None:

@@ -6,12 +6,14 @@ from typing import Annotated
 
 import typer
 
-from jumar.cli.app import AsJson, Recipe, Site, app, load_plan, print_json
+from jumar.cli.app import AsJson, Recipe, Site, app, load_plan, names_of, print_json
 
 
 @app.command()
 def status(
-    recipe: Annotated[str | None, typer.Argument(help="Every recipe if unset.")] = None,
+    recipe: Annotated[
+        str | None, typer.Argument(help="Every recipe if unset.", autocompletion=names_of("recipe"))
+    ] = None,
     site: Site = "local",
     as_json: AsJson = False,
 ) -> None:

@@ -5,12 +5,15 @@ from typing import Annotated
 
 import typer
 
-from jumar.cli.app import Recipe, Site, app, load_plan, show_progress
+from jumar.cli.app import Recipe, Site, app, load_plan, names_of, show_progress
 
 
 @app.command()
 def lock(
-    stack: Annotated[str, typer.Argument(help="A file in envs/, without its ending.")], site: Site = "local"
+    stack: Annotated[
+        str, typer.Argument(help="A file in envs/, without its ending.", autocompletion=names_of("stack"))
+    ],
+    site: Site = "local",
 ) -> None:
     """Resolve a stack's packages for both architectures, and write its lock."""
     from jumar.config.project import Project
@@ -19,9 +22,18 @@ def lock(
     from jumar.runtime.pip_settings import uv_settings
 
     project = Project(Path.cwd())
-    loaded = project.stack(stack).value
-    write_lock(loaded, project.path(f"envs/{loaded.lock}"), uv_settings(pip_config(project, project.site(site).value)))
-    print(f"Wrote envs/{loaded.lock}")
+    loaded = project.stack(stack)
+    if loaded.value.extend and project.stack(loaded.value.extend).value.lock == loaded.value.lock:
+        cause = f"This would overwrite the lock of `{loaded.value.extend}`."
+        raise loaded.fault("extend", cause=cause, fix=f"Add `lock: {stack}.lock`.")
+    written, settings = f"envs/{loaded.value.lock}", uv_settings(pip_config(project, project.site(site).value))
+    # The present versions, or else those of the stack that it extends, stay wherever they fit.
+    earlier = project.path(written)
+    if not earlier.exists() and loaded.value.extend:
+        earlier = project.path(f"envs/{project.stack(loaded.value.extend).value.lock}")
+    project.keep_borrowed()
+    write_lock(loaded.value, project.root / written, settings, earlier)
+    print(f"Wrote {written}")
 
 
 @app.command()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from jumar.cli.app import AsJson, Site, app, load_plan, print_json, show_progress
+from jumar.cli.app import AsJson, Site, app, load_plans, print_json, show_progress
 from jumar.errors import fault
 
 
@@ -16,10 +16,10 @@ def _folders(target: str, site: str) -> list[Path]:
     path = Path(target).expanduser()
     if is_result(path):
         return [path]
-    recipes = Project(Path.cwd()).names("recipe")
+    recipes = Project(Path.cwd()).names("recipe", own=True)
     if target in recipes or (recipes and not path.exists() and "/" not in target):
-        plan = load_plan(target, site)
-        if finished := [f for step in plan.steps.values() if is_result(f := step.folder(plan.setup.results))]:
+        folders = (step.folder(plan.setup.results) for plan in load_plans(target, site) for step in plan.steps.values())
+        if finished := list(filter(is_result, dict.fromkeys(folders))):
             return finished
         raise fault(target, "This recipe has no finished stage.", f"`jumar status {target}` says why.")
     if not path.is_dir():

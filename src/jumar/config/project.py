@@ -1,9 +1,11 @@
 """Find and load a project's recipes, sites and stacks. Only the files asked for are read."""
 
-from dataclasses import dataclass
+import shutil
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic
 
+from jumar import SHIPPED
 from jumar.config.document import Document, read_document
 from jumar.config.hosts import read_hostfile
 from jumar.config.inherit import flatten_overrides, inherit
@@ -11,12 +13,16 @@ from jumar.config.recipe import Recipe
 from jumar.config.schema import S, validate
 from jumar.config.site import Site
 from jumar.config.stack import Stack
+from jumar.config.sweep import SEED_KEYS, Choice, point_document, points_of
+from jumar.config.verl.release import load_release, release_file
 from jumar.errors import JumarError, fault, suggest
 
 _FOLDERS = {"recipe": "config/recipes", "site": "config/sites", "stack": "envs"}
-_OVERRIDES_AT = {"recipe": ("train", "overrides"), "stack": ("overrides",)}
+_ENDINGS = (".yaml", ".yml")
+_OVERRIDES_AT = {"recipe": [("train", "overrides"), ("sweep", "overrides")], "stack": [("overrides",)]}
 # `quantize:` alone on a line asks for the stage with its defaults; `quantize: false` drops an inherited one.
 _STAGE_KEYS = ("train", "quantize", "evaluate", "serve")
+_BORROWABLE = ("config/", "envs/", "patches/")
 MAX_EXTEND_DEPTH = 32
 
 
@@ -34,15 +40,23 @@ class Loaded(Generic[S]):
 
 @dataclass(frozen=True)
 class Project:
+    """What the project lacks is borrowed from the files that ship with Jumar."""
+
     root: Path
+    _borrowed: set[str] = field(default_factory=set, compare=False, init=False)
 
     @property
     def bundle(self) -> Path:
         """Where a project made by `jumar bundle` keeps what would otherwise be downloaded."""
         return self.root / "bundle"
 
-    def names(self, kind: str) -> list[str]:
-        return sorted(self._files(kind))
+    def names(self, kind: str, own: bool = False) -> list[str]:
+        folders = [root / _FOLDERS[kind] for root in ({self.root} if own else {self.root, SHIPPED})]
+        return sorted({path.stem for folder in folders for end in _ENDINGS for path in folder.glob(f"[!.]*{end}")})
+
+    def points(self, name: str) -> dict[str, tuple[Choice, ...]]:
+        """Empty unless the recipe is a sweep."""
+        return points_of(name, self._read("recipe", name, asked_at=_FOLDERS["recipe"]))
 
     def recipe(self, name: str) -> Loaded[Recipe]:
         document = self._read("recipe", name, asked_at=_FOLDERS["recipe"])
@@ -66,7 +80,19 @@ class Project:
 
     def path(self, written: str) -> Path:
         """Relative paths in any file start at the project's folder."""
-        return self.root / Path(written).expanduser()
+        own = self.root / Path(written).expanduser()
+        if not written.startswith(_BORROWABLE) or ".." in written or own.exists() or not (SHIPPED / written).is_file():
+            return own
+        self._borrowed.add(written)
+        return SHIPPED / written
+
+    def keep_borrowed(self) -> list[str]:
+        """Copy what was borrowed so far: a result must not depend on which release is installed."""
+        kept = sorted(name for name in self._borrowed if not (self.root / name).exists())
+        for name in kept:
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            Path(shutil.copyfile(SHIPPED / name, self.root / f"{name}.draft")).replace(self.root / name)
+        return kept
 
     def missing(self, written: str, where: str, what: str = "file") -> JumarError:
         path = self.path(written)
@@ -77,35 +103,61 @@ class Project:
             fix = "Relative paths start at the project's folder."
         return fault(where, f"There is no {what} `{written}`.", fix)
 
-    def _files(self, kind: str) -> dict[str, Path]:
-        folder = self.root / _FOLDERS[kind]
-        paths = [*folder.glob("*.yml"), *folder.glob("*.yaml")]
-        return {path.stem: path for path in paths if not path.name.startswith(".")}
+    def _file(self, kind: str, name: str) -> Path | None:
+        if "/" in name or name.startswith(".") or len(name.encode()) > 200:
+            return None
+        written = [f"{_FOLDERS[kind]}/{name}{ending}" for ending in _ENDINGS]
+        if len(own := [self.root / each for each in written if (self.root / each).exists()]) > 1:
+            raise fault(written[0], f"There is a `{name}.yml` beside it.", "Keep one of the two.")
+        path = own[0] if own else self.path(written[0])
+        return path if path.exists() else None
 
     def _read(self, kind: str, name: str, asked_at: str, children: tuple[str, ...] = ()) -> Document:
-        files = self._files(kind)
-        if name not in files:
-            fix = suggest(name, files) or f"Run this in a project's folder, with {_FOLDERS[kind]}/ in it."
-            raise fault(asked_at, f"There is no {kind} `{name}`.", fix)
         if name in children or len(children) > MAX_EXTEND_DEPTH:
             chain = " -> ".join([*children, name])
             raise fault(asked_at, f"`extend` goes in a circle, or over {MAX_EXTEND_DEPTH} files: {chain}.")
-        label = str(files[name].relative_to(self.root))
+        if not (path := self._file(kind, name)):
+            if kind == "recipe" and (point := self._point(name, asked_at, children)):
+                return point
+            fix = suggest(name, self.names(kind)) or f"The {kind}s are the files in {_FOLDERS[kind]}/."
+            raise fault(asked_at, f"There is no {kind} `{name}`.", fix)
+        label = str(path.relative_to(self.root) if path.parent == self.root / _FOLDERS[kind] else path)
         try:
-            document = read_document(files[name], label)
+            document = read_document(path, label)
         except OSError as error:
             raise fault(label, f"The file cannot be read: {error.strerror}.") from None
         if kind not in _OVERRIDES_AT:
             return document
-        flatten_overrides(document, _OVERRIDES_AT[kind])
+        for keys in _OVERRIDES_AT[kind]:
+            flatten_overrides(document, keys)
         if kind == "recipe":
             document.values |= {key: {} for key in _STAGE_KEYS if document.values.get(key, "absent") is None}
+            if str(document.values.get("sweep")).lower() == "false":
+                document.values["sweep"] = None
         if isinstance(parent := document.values.get("extend"), str):
             return inherit(self._read(kind, parent, document.where("extend"), (*children, name)), document)
         return document
 
+    def _point(self, name: str, asked_at: str, children: tuple[str, ...]) -> Document | None:
+        beginnings = (name[:end] for end in range(min(len(name), 200) - 1, 0, -1) if name[end] == ".")
+        if not (sweep := next((each for each in beginnings if self._file("recipe", each)), None)):
+            return None
+        document = self._read("recipe", sweep, asked_at, (*children, name))
+        if not (points := points_of(sweep, document)):
+            return None
+        if name not in points:
+            raise fault(asked_at, f"The sweep `{sweep}` has no run `{name}`.", suggest(name, points))
+        return point_document(document, points[name], self._seed_keys(document))
+
+    def _seed_keys(self, recipe: Document) -> list[str]:
+        """Older releases of verl have fewer seeds, and read `data.seed` without listing it."""
+        if not recipe.values["sweep"].get("seeds") or not isinstance(name := recipe.values.get("stack"), str):
+            return []
+        stack = self.stack(name, recipe.where("stack"))
+        path = stack.value.verl and release_file(stack.value.verl, self.root, stack.document.where("verl"))
+        listed = [key for key in SEED_KEYS if path and key in load_release(path).types]
+        return listed if "data.seed" in listed else ["++data.seed", *listed]
+
 
 def project_with_stacks() -> Project:
-    """Outside a project, the stacks are those of Jumar's own checkout."""
-    here = Project(Path.cwd())
-    return next((each for each in (here, Project(Path(__file__).parents[3])) if each.names("stack")), here)
+    return Project(Path.cwd())

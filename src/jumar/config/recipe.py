@@ -10,6 +10,7 @@ from jumar.config.sections.evaluate import Evaluate
 from jumar.config.sections.model import Model
 from jumar.config.sections.quantize import Quantize
 from jumar.config.sections.serve import Serve
+from jumar.config.sections.sweep import Sweep
 from jumar.config.sections.train import Train
 
 
@@ -28,6 +29,8 @@ class Recipe(Section):
     quantize: Quantize | None = None
     evaluate: Evaluate | None = None
     serve: Serve | None = None
+    sweep: Sweep | None = None
+    """Values and seeds to try, each combination as a run of its own."""
     waive: list[Name] = []
     """Rules of `jumar check` to pass over, by name."""
 

@@ -46,15 +46,15 @@ class Host:
     python: str
 
 
-def write_lock(stack: Stack, lock: Path, settings: UvSettings) -> None:
-    """Versions that `lock` already holds stay wherever they still fit. A failure leaves the file as it was."""
+def write_lock(stack: Stack, lock: Path, settings: UvSettings, earlier_lock: Path | None = None) -> None:
+    """Versions that are locked already stay wherever they still fit. A failure leaves the file as it was."""
     pythons = [python for python in _PYTHONS if _admits(stack.python, python)]
     if not pythons:
         raise fault(lock, f"`python: {stack.python}` admits none of Python {', '.join(_PYTHONS)}.")
     hosts = [Host(architecture, python) for python in pythons for architecture in ARCHITECTURES]
     # A source's release is resolved for its requirements only.
     built = {canonicalize_name(name) for name in stack.sources}
-    earlier = _read_pins(lock)
+    earlier = _read_pins(earlier_lock or lock)
     users: dict[tuple[str, str], list[Host]] = {}
     pins: dict[str, str] = {}
     for host in hosts:

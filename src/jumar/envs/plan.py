@@ -2,9 +2,13 @@
 
 import platform
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
 
 from jumar.config.setup import Setup
 from jumar.config.stack import Patch, Source
@@ -13,6 +17,8 @@ from jumar.secrets import without_password, without_secrets
 from jumar.store.step import Step, digest, make_step
 
 SOURCE_PLACEHOLDER = re.compile(r"\{source:([^}]*)\}")
+_PIN = re.compile(r"([\w.-]+)\s*==\s*([\w.+!-]+)")
+_WANTED = re.compile(r"([\w.-]+)(?:\[[^]]*\])?([^;@]*)")  # one with a marker may apply to no host
 
 
 def architecture(setup: Setup) -> str:
@@ -32,6 +38,24 @@ def lock_pins(setup: Setup) -> list[str]:
     return sorted(filter(None, lines))
 
 
+def _require_locked(setup: Setup, pins: list[str]) -> None:
+    """Only the lock is installed, so a package that was added or moved since would silently have no effect."""
+    stack = setup.stack.value
+    locked: dict[str, list[str]] = {}
+    for name, version in (found.groups() for pin in pins if (found := _PIN.match(pin))):
+        locked.setdefault(canonicalize_name(name), []).append(version)
+    others = [*stack.sources, *stack.uninstall, *stack.vendor_packages, *stack.package_overrides]
+    exempt = {canonicalize_name(re.split(r"[^\w.-]", name)[0]) for name in others}
+    for index, line in enumerate(stack.packages):
+        if not (found := _WANTED.fullmatch(line)) or (name := canonicalize_name(found[1])) in exempt:
+            continue
+        with suppress(InvalidSpecifier):  # `jumar lock` names it
+            wanted = SpecifierSet(found[2].replace("+cpu", ""))
+            if not any(wanted.contains(version, prereleases=True) for version in locked.get(name, [])):
+                cause = f"`envs/{stack.lock}` has {f'{name} {locked[name][0]}' if name in locked else f'no {name}'}."
+                raise setup.stack.fault("packages", index, cause=cause, fix=f"Run `jumar lock {setup.stack.name}`.")
+
+
 def patch_changes(path: Path) -> bytes:
     """A patch without the explanation above it, whose wording is no reason to rebuild."""
     text = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
@@ -44,12 +68,13 @@ def patch_changes(path: Path) -> bytes:
 def plan_env(setup: Setup) -> Step:
     stack, site = setup.stack.value, setup.site.value
     _check_placeholders(setup)
+    _require_locked(setup, pins := lock_pins(setup))
     trees = _Trees(setup)
     installed = {name: source for name, source in stack.sources.items() if source.install != "none"}
     settings = {
         "accelerator": stack.accelerator,
         "python": stack.python,
-        "pins": digest(lock_pins(setup)),
+        "pins": digest(pins),
         "vendor_packages": sorted(stack.vendor_packages),
         "uninstall": sorted(stack.uninstall),
         "sources": [
@@ -99,10 +124,8 @@ class _Trees:
         source = self._sources[name]
         address = source.git and without_password(source.git)
         settings = {"git": address, "ref": source.ref, "recursive": source.recursive or None, "pypi": source.pypi}
-        origin = (address or "").rstrip("/").rpartition("/")[2].removesuffix(".git") or (source.pypi or "").split("=")[
-            0
-        ]
-        return make_step("source", origin, settings)
+        repository = (address or "").rstrip("/").rpartition("/")[2].removesuffix(".git")
+        return make_step("source", repository or (source.pypi or "").partition("=")[0], settings)
 
     def patched(self, name: str, waiting: tuple[str, ...] = ()) -> Step:
         source, fetched = self._sources[name], self.fetched(name)

@@ -11,6 +11,7 @@ from jumar.store.survey import STARTED
 
 RESERVED_NAMES = {"cache", "logs", "store"}
 LAST_RUN = ".last-run"
+POINTS = ".points"
 
 
 def refresh_links(results: Path, recipe: str, steps: dict[str, Step], starting: Collection[str] = ()) -> None:
@@ -32,6 +33,18 @@ def refresh_links(results: Path, recipe: str, steps: dict[str, Step], starting: 
             updated[key.partition("/")[2]] = key
     if updated != last_run:
         write_json(home / LAST_RUN, updated)
+
+
+def note_points(results: Path, recipe: str, points: list[str]) -> None:
+    if not points:
+        (results / recipe / POINTS).unlink(missing_ok=True)
+    elif points != read_points(results, recipe):
+        write_json(results / recipe / POINTS, points)
+
+
+def read_points(results: Path, recipe: str) -> list[str]:
+    """The runs of a sweep, as it was last planned."""
+    return list(read_json(results / recipe / POINTS) or [])
 
 
 def last_run_folders(results: Path, recipe: str) -> dict[str, Path]:

@@ -6,13 +6,17 @@ from pathlib import Path
 
 from jumar.errors import fault, suggest
 from jumar.store.journal import LOGS, MESSAGES, request_stop
-from jumar.store.links import LAST_RUN, last_run_folders
+from jumar.store.links import LAST_RUN, last_run_folders, read_points
 from jumar.store.lock import is_locked
 
 
 def _begun(results: Path, recipe: str) -> dict[str, Path]:
     """By what was started, not by what the recipe says now: it may have been edited, or broken, since."""
-    if not (folders := last_run_folders(results, recipe)):
+    folders = last_run_folders(results, recipe)
+    for point in read_points(results, recipe):
+        begun = last_run_folders(results, point).items()
+        folders |= {f"{point}/{label}": folder for label, folder in begun if folder not in folders.values()}
+    if not folders:
         known = [path.parent.name for path in results.glob(f"*/{LAST_RUN}")]
         raise fault(results, f"No recipe `{recipe}` has run here.", suggest(recipe, known) or "Is --site right?")
     return folders

@@ -6,12 +6,13 @@ from itertools import groupby
 from typing import Any
 
 from jumar.config.project import Project
-from jumar.errors import JumarError
+from jumar.errors import JumarError, fault
 from jumar.store.journal import MESSAGES, last_lines
 from jumar.store.links import changes_since_last_run
 from jumar.store.survey import NEVER_RAN, Survey
 from jumar.train.lineage import describe_start
-from jumar.workflow.plan import Plan, plan_recipe
+from jumar.workflow.plan import Plan
+from jumar.workflow.sweep import plans_of
 
 Entry = dict[str, Any]
 
@@ -21,9 +22,11 @@ def project_status(project: Project, site_name: str, recipe: str | None) -> tupl
     site = project.site(site_name)
     survey = Survey(project.path(site.value.results))
     entries, faults = [], []
-    for name in [recipe] if recipe else project.names("recipe"):
+    if not recipe and not project.names("recipe", own=True):
+        raise fault(project.root, "There is no config/recipes/ here.", "Go to a project, or run `jumar init DIR`.")
+    for name in [recipe] if recipe else project.names("recipe", own=True):
         try:
-            entries += _status_of(plan_recipe(project, name, site), survey)
+            entries += [entry for plan in plans_of(project, name, site) for entry in _status_of(plan, survey)]
         except JumarError as error:
             if recipe:
                 raise
