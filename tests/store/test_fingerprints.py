@@ -32,7 +32,7 @@ def changed(before, after):
         (REWARD, ") / 2", ") / 3", FROM_TRAINING | {"eval-base"}),
         (SMOKE, "held_out: 128", "held_out: 100", FROM_TRAINING | {"data", "eval-base"}),
         (SMOKE, "  max_tokens: 16", "  max_tokens: 17", {"eval-base", "eval-trained", "eval-w8a8", "report"}),
-        ("envs/cpu.lock", "verl==0.9.1", "verl==0.9.0", FROM_TRAINING | {"env", "eval-base"}),
+        ("envs/cpu.lock", "\nsix==", "\nsix==1!", FROM_TRAINING | {"env", "eval-base"}),
         ("config/sites/local.yaml", "kind: local", "environment: {kind: existing, python: /bin/python}", {"env"}),
     ],
 )

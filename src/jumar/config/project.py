@@ -1,12 +1,12 @@
 """Find and load a project's recipes, sites and stacks. Only the files asked for are read."""
 
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic
 
 from jumar import SHIPPED
-from jumar.config.document import Document, read_document
+from jumar.config.document import Document, Keys, read_document
 from jumar.config.hosts import read_hostfile
 from jumar.config.inherit import flatten_overrides, inherit
 from jumar.config.recipe import Recipe
@@ -19,7 +19,10 @@ from jumar.errors import JumarError, fault, suggest
 
 _FOLDERS = {"recipe": "config/recipes", "site": "config/sites", "stack": "envs"}
 _ENDINGS = (".yaml", ".yml")
-_OVERRIDES_AT = {"recipe": [("train", "overrides"), ("sweep", "overrides")], "stack": [("overrides",)]}
+_OVERRIDES_AT: dict[str, list[Keys]] = {
+    "recipe": [("train", "overrides"), ("sweep", "overrides")],
+    "stack": [("overrides",)],
+}
 # `quantize:` alone on a line asks for the stage with its defaults; `quantize: false` drops an inherited one.
 _STAGE_KEYS = ("train", "quantize", "evaluate", "serve")
 _BORROWABLE = ("config/", "envs/", "patches/")
@@ -38,12 +41,15 @@ class Loaded(Generic[S]):
         return fault(self.document.where(*keys), cause, fix)
 
 
-@dataclass(frozen=True)
 class Project:
-    """What the project lacks is borrowed from the files that ship with Jumar."""
+    """Reads each file once. What the project lacks is borrowed from the files that ship with Jumar."""
 
-    root: Path
-    _borrowed: set[str] = field(default_factory=set, compare=False, init=False)
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._documents: dict[Path, Document] = {}
+        self._stacks: dict[str, Loaded[Stack]] = {}
+        self._points: dict[str, dict[str, tuple[Choice, ...]]] = {}
+        self._borrowed: set[str] = set()
 
     @property
     def bundle(self) -> Path:
@@ -56,13 +62,17 @@ class Project:
 
     def points(self, name: str) -> dict[str, tuple[Choice, ...]]:
         """Empty unless the recipe is a sweep."""
-        return points_of(name, self._read("recipe", name, asked_at=_FOLDERS["recipe"]))
+        if name not in self._points:
+            self._points[name] = points_of(name, self._read("recipe", name, asked_at=_FOLDERS["recipe"]))
+        return self._points[name]
 
     def recipe(self, name: str) -> Loaded[Recipe]:
         document = self._read("recipe", name, asked_at=_FOLDERS["recipe"])
-        for key in _STAGE_KEYS:
-            if str(switch := document.values.get(key)).lower() in {"true", "false"}:
-                document.values[key] = {} if str(switch).lower() == "true" else None
+        switches = {key: value.lower() for key in _STAGE_KEYS if isinstance(value := document.values.get(key), str)}
+        chosen: dict[str, object] = {
+            key: {} if word == "true" else None for key, word in switches.items() if word in ("true", "false")
+        }
+        document = Document(document.values | chosen, document.lines)
         return Loaded(name, validate(Recipe, document), document)
 
     def site(self, name: str) -> Loaded[Site]:
@@ -75,8 +85,10 @@ class Project:
         return Loaded(name, site, document)
 
     def stack(self, name: str, asked_at: str = _FOLDERS["stack"]) -> Loaded[Stack]:
-        document = self._read("stack", name, asked_at)
-        return Loaded(name, validate(Stack, document), document)
+        if name not in self._stacks:
+            document = self._read("stack", name, asked_at)
+            self._stacks[name] = Loaded(name, validate(Stack, document), document)
+        return self._stacks[name]
 
     def path(self, written: str) -> Path:
         """Relative paths in any file start at the project's folder."""
@@ -122,19 +134,9 @@ class Project:
             fix = suggest(name, self.names(kind)) or f"The {kind}s are the files in {_FOLDERS[kind]}/."
             raise fault(asked_at, f"There is no {kind} `{name}`.", fix)
         label = str(path.relative_to(self.root) if path.parent == self.root / _FOLDERS[kind] else path)
-        try:
-            document = read_document(path, label)
-        except OSError as error:
-            raise fault(label, f"The file cannot be read: {error.strerror}.") from None
-        if kind not in _OVERRIDES_AT:
-            return document
-        for keys in _OVERRIDES_AT[kind]:
-            flatten_overrides(document, keys)
-        if kind == "recipe":
-            document.values |= {key: {} for key in _STAGE_KEYS if document.values.get(key, "absent") is None}
-            if str(document.values.get("sweep")).lower() == "false":
-                document.values["sweep"] = None
-        if isinstance(parent := document.values.get("extend"), str):
+        if (document := self._documents.get(path)) is None:
+            document = self._documents[path] = _read_file(kind, path, label)
+        if kind != "site" and isinstance(parent := document.values.get("extend"), str):
             return inherit(self._read(kind, parent, document.where("extend"), (*children, name)), document)
         return document
 
@@ -143,7 +145,7 @@ class Project:
         if not (sweep := next((each for each in beginnings if self._file("recipe", each)), None)):
             return None
         document = self._read("recipe", sweep, asked_at, (*children, name))
-        if not (points := points_of(sweep, document)):
+        if not (points := self.points(sweep)):
             return None
         if name not in points:
             raise fault(asked_at, f"The sweep `{sweep}` has no run `{name}`.", suggest(name, points))
@@ -157,6 +159,20 @@ class Project:
         path = stack.value.verl and release_file(stack.value.verl, self.root, stack.document.where("verl"))
         listed = [key for key in SEED_KEYS if path and key in load_release(path).types]
         return listed if "data.seed" in listed else ["++data.seed", *listed]
+
+
+def _read_file(kind: str, path: Path, label: str) -> Document:
+    try:
+        document = read_document(path, label)
+    except OSError as error:
+        raise fault(label, f"The file cannot be read: {error.strerror}.") from None
+    for keys in _OVERRIDES_AT.get(kind, []):
+        flatten_overrides(document, keys)
+    if kind == "recipe":
+        document.values |= {key: {} for key in _STAGE_KEYS if document.values.get(key, "absent") is None}
+        if str(document.values.get("sweep")).lower() == "false":
+            document.values["sweep"] = None
+    return document
 
 
 def project_with_stacks() -> Project:

@@ -1,6 +1,7 @@
 """One recipe with its stack, on one site: all that planning and running need to know."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from jumar.config.project import Loaded, Project
@@ -16,7 +17,7 @@ class Setup:
     stack: Loaded[Stack]
     site: Loaded[Site]
 
-    @property
+    @cached_property
     def results(self) -> Path:
         return self.project.path(self.site.value.results)
 

@@ -47,12 +47,12 @@ class Environment:
             return str(self.setup.project.path(self.setup.site.value.environment.python or ""))
         return str(self.root / "venv/bin/python")
 
-    @property
+    @cached_property
     def stack_variables(self) -> dict[str, str]:
         written = self.setup.stack.value.variables
         return {name: self._filled(value) for name, value in written.items() if self._can_fill(value)}
 
-    @property
+    @cached_property
     def stack_search_paths(self) -> dict[str, list[str]]:
         stack = self.setup.stack.value
         paths = {"PATH": [str(Path(self.python).parent)], "PYTHONPATH": []}
@@ -77,19 +77,22 @@ class Environment:
             wiring |= dict.fromkeys(_INTERFACE_VARIABLES[stack.accelerator], interface)
             if stack.accelerator == "npu":
                 wiring["HCCL_IF_IP"] = address
-        paths = self.stack_search_paths
-        paths["PYTHONPATH"] = [str(runtime_folder(self.setup.results)), *paths.get("PYTHONPATH", [])]
         return Command(
             host or first_hosts(site, 1)[0],
             argv,
             self.stack_variables | wiring | (variables or {}) | site.variables,
-            paths,
+            self._search_paths,
             # The caller's own Python settings would mix other packages into a built environment.
             unset=_CALLERS_PYTHON if self.kind == "venv" else ["RAY_ADDRESS"],
             scripts=cann_scripts(self.setup),
             open_files=stack.open_files,
             container=self._container(),
         )
+
+    @cached_property
+    def _search_paths(self) -> dict[str, list[str]]:
+        paths = self.stack_search_paths
+        return paths | {"PYTHONPATH": [str(runtime_folder(self.setup.results)), *paths.get("PYTHONPATH", [])]}
 
     def _container(self) -> list[str]:
         if self.kind != "container":

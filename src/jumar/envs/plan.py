@@ -4,6 +4,7 @@ import platform
 import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -34,16 +35,22 @@ def lock_pins(setup: Setup) -> list[str]:
     if not (path := setup.project.path(written)).is_file():
         fix = f"Write it with `jumar lock {setup.stack.name}`."
         raise setup.stack.fault("lock", cause=f"There is no file `{written}`.", fix=fix)
-    lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in path.read_text("utf-8-sig", "replace").splitlines())
-    return sorted(filter(None, lines))
+    text = re.sub(r"(^|\s)#.*", "", path.read_text("utf-8-sig", "replace"), flags=re.M)
+    return sorted(filter(None, map(str.strip, text.splitlines())))
+
+
+@cache
+def _locked_versions(pins: tuple[str, ...]) -> dict[str, list[str]]:
+    locked: dict[str, list[str]] = {}
+    for name, version in (found.groups() for pin in pins if (found := _PIN.match(pin))):
+        locked.setdefault(canonicalize_name(name), []).append(version)
+    return locked
 
 
 def _require_locked(setup: Setup, pins: list[str]) -> None:
     """Only the lock is installed, so a package that was added or moved since would silently have no effect."""
     stack = setup.stack.value
-    locked: dict[str, list[str]] = {}
-    for name, version in (found.groups() for pin in pins if (found := _PIN.match(pin))):
-        locked.setdefault(canonicalize_name(name), []).append(version)
+    locked = _locked_versions(tuple(pins))
     others = [*stack.sources, *stack.uninstall, *stack.vendor_packages, *stack.package_overrides]
     exempt = {canonicalize_name(re.split(r"[^\w.-]", name)[0]) for name in others}
     for index, line in enumerate(stack.packages):

@@ -1,6 +1,7 @@
 """Which earlier run a new one can start from."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ _SCHEDULE_KEYS = (
     "optim.lr_decay_style",
     "optim.weight_decay_incr_style",
 )
+
+Runs = dict[Path, dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,15 @@ def write_lineage(setup: Setup, step: Step) -> None:
     write_json(step.folder(setup.results) / _RECORD, _record(setup, step))
 
 
-def _other_runs(setup: Setup, step: Step) -> dict[Path, dict[str, Any]]:
-    own = step.folder(setup.results)
-    return {
-        run: record
-        for run in sorted(own.parent.glob(f"{step.name}-*"))
-        if run != own and (record := read_json(run / _RECORD))
-    }
+def read_runs(results: Path) -> Runs:
+    runs = sorted((results / "store" / "train").glob("[!.]*-*"))
+    return {run: record for run in runs if (record := read_json(run / _RECORD))}
+
+
+def _other_runs(setup: Setup, step: Step, runs: Runs | None = None) -> Runs:
+    own = step.folder(setup.results).name
+    runs = read_runs(setup.results) if runs is None else runs
+    return {run: record for run, record in runs.items() if run.name != own and run.name.startswith(f"{step.name}-")}
 
 
 def runs_of_this_size(setup: Setup, step: Step) -> list[Path]:
@@ -71,19 +76,17 @@ def _schedule_ignores_length(overrides: dict[str, Any]) -> bool:
     return True
 
 
-def _same_but_for_length(setup: Setup, step: Step) -> dict[Path, dict[str, Any]]:
+def _same_but_for_length(setup: Setup, step: Step, runs: Runs | None) -> Runs:
     own = _record(setup, step)
-    same = ("unit", "settings", "inputs")
-    return {
-        run: record for run, record in _other_runs(setup, step).items() if all(record[key] == own[key] for key in same)
-    }
+    same = itemgetter("unit", "inputs", "settings")
+    return {run: record for run, record in _other_runs(setup, step, runs).items() if same(record) == same(own)}
 
 
-def find_origin(setup: Setup, step: Step) -> Origin | None:
+def find_origin(setup: Setup, step: Step, runs: Runs | None = None) -> Origin | None:
     own = _record(setup, step)
     origins = []
     if own["length"] and _schedule_ignores_length(own["settings"]["overrides"]):
-        for run, record in _same_but_for_length(setup, step).items():
+        for run, record in _same_but_for_length(setup, step, runs).items():
             if own["unit"] == STEPS or 0 < (record["length"] or 0) < own["length"]:
                 origins.append(Origin(run, last_complete(run, own["length"] if own["unit"] == STEPS else None)))
     best = max((origin for origin in origins if origin.step), key=lambda origin: origin.step, default=None)
@@ -123,18 +126,18 @@ def _misfits(own: dict[str, Any], other: dict[str, Any]) -> list[str]:
     return unlike + [key for key in restored if ours.get(key) != theirs.get(key)]
 
 
-def describe_start(setup: Setup, step: Step) -> str | None:
+def describe_start(setup: Setup, step: Step, runs: Runs | None = None) -> str | None:
     """Where training will start, when a user could expect otherwise."""
     if last := last_complete(step.folder(setup.results)):
         return f"continues from step {last}"
-    if origin := find_origin(setup, step):
+    if origin := find_origin(setup, step, runs):
         return f"continues from step {origin.step} of {origin.run.name}"
     own = _record(setup, step)
-    if any(last_complete(run) for run in _same_but_for_length(setup, step)):
+    if any(last_complete(run) for run in _same_but_for_length(setup, step, runs)):
         if _schedule_ignores_length(own["settings"]["overrides"]):
             return "starts at step 0: the longer run has kept no checkpoint this early"
         return "starts at step 0: the learning-rate schedule depends on the number of steps"
-    for run, record in _other_runs(setup, step).items():
+    for run, record in _other_runs(setup, step, runs).items():
         unfinished = record["recipe"] == own["recipe"] and not (run / "manifest.json").exists()
         if unfinished and not _misfits(own, record) and (last := last_complete(run)):
             advice = f"To go on from there, add under `train`: `continue_from: {run.name}`"

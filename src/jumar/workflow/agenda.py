@@ -11,7 +11,7 @@ from jumar.preflight.finding import enforce
 from jumar.store.links import note_points, refresh_links
 from jumar.store.step import Step, with_ancestors
 from jumar.store.survey import Survey
-from jumar.train.lineage import describe_start
+from jumar.train.lineage import describe_start, read_runs
 from jumar.workflow.plan import TARGETS, Plan
 from jumar.workflow.sweep import plans_of
 
@@ -65,10 +65,7 @@ class Agenda:
 
                 findings += [each for each in check_recipe(plan.setup) if each.stage in judged and each not in findings]
         enforce(findings)
-        for name, plan in self.plans.items():
-            train = plan.steps.get("train")
-            if train and train.key in new - self.forced and (start := describe_start(plan.setup, train)):
-                print(f"train_{name} {start}", file=sys.stderr)
+        self._announce([key for key in self.steps if key.startswith("train/") and key in new - self.forced])
 
     def refresh_links(self, starting: Collection[str] = ()) -> None:
         with suppress(OSError):  # a colleague's results, or a full disk, can still be planned against
@@ -76,6 +73,12 @@ class Agenda:
                 refresh_links(self.survey.results, name, plan.steps, starting)
             for name, plans in self._members.items():
                 note_points(self.survey.results, name, [plan.setup.recipe.name for plan in plans[:-1]])
+
+    def _announce(self, trainings: list[str]) -> None:
+        runs = read_runs(self.survey.results) if trainings else {}
+        for step, plan in map(self.steps.__getitem__, trainings):
+            if start := describe_start(plan.setup, step, runs):
+                print(f"train_{plan.setup.recipe.name} {start}", file=sys.stderr)
 
     def _wanted(self) -> list[Step]:
         return [step for steps in self.goals.values() for step in steps]

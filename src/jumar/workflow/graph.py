@@ -46,12 +46,19 @@ def _pull_back_from_the_future(manifest: str) -> None:
             os.utime(manifest)
 
 
+def _worth_a_rule(targets: list[str], workflow: Any) -> list[str]:
+    """A thousand rules would slow every command down. Only a Snakefile with rules of its own can refer to one."""
+    text = Path(workflow.main_snakefile).read_bytes() if Path(workflow.main_snakefile).is_file() else b"rule"
+    is_bare = b"rule" not in text and text.count(b"include") == 1
+    return sorted({*targets} & {*sys.argv} if is_bare else []) or targets
+
+
 class Graph:
     def __init__(self, workflow: Any) -> None:
         self._workflow, project = workflow, Project(Path.cwd())
         with _without_traceback():
             self._agenda = Agenda(project, project.site(str(workflow.config.get("site", "local"))))
-        self.targets = self._agenda.targets
+        self.targets = _worth_a_rule(self._agenda.targets, workflow)
         self._started: set[str] = set()
         self._linking = threading.Lock()
         self._workers: list[subprocess.Popen[bytes]] = []
@@ -155,13 +162,13 @@ class Graph:
 
     def _is_ours(self, name: str) -> bool:
         """A name that nothing else can make is taken for a misspelt target."""
-        if name in self.targets:
+        if name in self._agenda.targets:
             return True
         is_file = "/" in name or Path(name).exists() or any(rule.is_producer(name) for rule in self._workflow.rules)
         return not is_file and not self._workflow.is_rule(name)
 
     def _as_files(self, names: set[str]) -> set[str]:
-        """A sweep's points have no rules: finding their names would take reading every recipe."""
+        """For targets without a rule, such as a sweep's points: finding their names would take reading every recipe."""
         points = {name for name in names if name in self._agenda.goals and name not in self.targets}
         return {*names} - points | {self._manifest(step.key) for name in points for step in self._agenda.goals[name]}
 
