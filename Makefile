@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup run test quick full lint
+.PHONY: wheel setup run test quick full lint
 
 setup: .venv/ready
 
@@ -25,3 +25,6 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/mypy
+
+wheel: setup
+	$(BIN)/python -m hatchling build --target wheel

@@ -3,6 +3,9 @@
 HuggingFaceTB/SmolLM2-135M-Instruct:
   {model_type: llama, num_hidden_layers: 30, hidden_size: 576, num_attention_heads: 9, num_key_value_heads: 3,
    intermediate_size: 1536, vocab_size: 49152, max_position_embeddings: 8192, tie_word_embeddings: true}
+Qwen/Qwen2.5-0.5B-Instruct:
+  {model_type: qwen2, num_hidden_layers: 24, hidden_size: 896, num_attention_heads: 14, num_key_value_heads: 2,
+   intermediate_size: 4864, vocab_size: 151936, max_position_embeddings: 32768, tie_word_embeddings: true}
 Qwen/Qwen3-8B:
   {model_type: qwen3, num_hidden_layers: 36, hidden_size: 4096, num_attention_heads: 32, num_key_value_heads: 8,
    head_dim: 128, intermediate_size: 12288, vocab_size: 151936, max_position_embeddings: 40960}
