@@ -1,1 +1,1 @@
-"""One HTML file with the curves and scores of a recipe."""
+"""What runs have shown, as one HTML page and as tables. Nothing here reads anything but stored results."""

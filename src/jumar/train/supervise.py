@@ -1,23 +1,16 @@
 """Keep training going: start again where that can help, and stop where it cannot."""
 
-import time
-from contextlib import suppress
-from datetime import UTC, datetime
-
 from jumar.cluster.facts import Network
 from jumar.envs.images import ready_environment
 from jumar.envs.placement import Placement
 from jumar.errors import JumarError, explained
 from jumar.progress import log
 from jumar.rewards.trial import try_reward
-from jumar.store.files import read_json_lines, write_json_lines
 from jumar.store.job import Job, name_attempt
-from jumar.train import checkpoints, metrics
+from jumar.train import checkpoints, ledger, metrics
 from jumar.train.attempt import Attempt
 from jumar.train.notify import notify
 from jumar.train.setback import Setback, explain
-
-ATTEMPTS = "attempts.jsonl"
 
 
 def train_until_done(job: Job, total: int) -> None:
@@ -65,6 +58,8 @@ def why_stop(fruitless: list[Setback], retries: int) -> str | None:
 
 def rewind(job: Job) -> int:
     """Leave nothing of what came after the last complete checkpoint, and return its step."""
+    if (job.folder / ledger.UNDER_WAY).exists():  # its controller was killed
+        _settle(job)
     start = checkpoints.last_complete(job.folder)
     for step in checkpoints.set_aside_after(job.folder, start):
         log.warning("The checkpoint of step %d is incomplete, and is passed over", step)
@@ -72,22 +67,28 @@ def rewind(job: Job) -> int:
     return start
 
 
+def _settle(job: Job) -> None:
+    logged = max((row["step"] for row in metrics.read_history(job.folder)), default=0)
+    ledger.settle(job.folder, logged, checkpoints.last_complete(job.folder))
+
+
 def _attempt(job: Job, network: Network, start: int, total: int, patience: float) -> Setback | None:
-    job.attempt, job.commands, began = name_attempt(), [], time.time()
-    ready_environment(job, list(network.addresses))
-    ending = Attempt(job, start, total, patience).run(network)
-    setback = None if ending.reason == "finished" else explain(job, ending, network)
-    good = 0 if ending.last_good_step is None else checkpoints.last_complete(job.folder, ending.last_good_step)
-    if ending.last_good_step is not None and (later := checkpoints.set_aside_after(job.folder, good, "suspect")):
-        log.warning("The checkpoints from step %d on are kept as suspect_*, and will not be resumed from", later[0])
-    record = {
-        "attempt": job.attempt,
-        "started": datetime.fromtimestamp(began, UTC).isoformat(timespec="seconds"),
-        "seconds": round(time.time() - began, 1),
-        "hosts": list(network.addresses),
-        "from_step": start,
-        "failure": setback and {"kind": setback.kind, "cause": setback.cause},
-    }
-    with suppress(OSError):  # a full disk must not hide the error that it caused
-        write_json_lines(job.folder / ATTEMPTS, [*read_json_lines(job.folder / ATTEMPTS), record])
+    job.attempt, job.commands = name_attempt(), []
+    facts = {"attempt": job.attempt, "hosts": list(network.addresses), "from_step": start, "total_steps": total}
+    try:
+        with ledger.recorded(job.folder, **facts) as record:
+            ready_environment(job, list(network.addresses))
+            ending = Attempt(job, start, total, patience).run(network)
+            setback = None if ending.reason == "finished" else explain(job, ending, network)
+            record["failure"] = setback and {"kind": setback.kind, "cause": setback.cause}
+            if ending.last_good_step is not None:
+                _distrust_after(job, ending.last_good_step)
+    finally:
+        _settle(job)
     return setback
+
+
+def _distrust_after(job: Job, last_good_step: int) -> None:
+    good = checkpoints.last_complete(job.folder, last_good_step)
+    if later := checkpoints.set_aside_after(job.folder, good, "suspect"):
+        log.warning("The checkpoints from step %d on are kept as suspect_*, and will not be resumed from", later[0])
