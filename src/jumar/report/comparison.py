@@ -126,7 +126,8 @@ class Comparison:
                 yield {"run": found.run.name, "setting": setting.name} | values
 
     def verdicts(self) -> list[Verdict]:
-        ranked = [_verdict(ranking) for ranking in self.rankings if len(ranking) > 1 or ranking[0]["seeds"] > 1]
+        trained_apart = len({found.run.stages.get("train") for found in self.judged}) > 1
+        ranked = [_verdict(each, trained_apart) for each in self.rankings if len(each) > 1 or each[0]["seeds"] > 1]
         if not self.rankings or (len(self.rankings) == 1 and not ranked):
             detail = "A comparison needs two runs with held-out scores."
             ranked.append(Verdict("comparison", "note", "There is nothing to compare yet", detail=detail))
@@ -193,7 +194,7 @@ def _ranking(number: int, cohort: dict[Setting, list[Evaluation]]) -> Iterator[R
         }
 
 
-def _verdict(ranking: list[Row]) -> Verdict:
+def _verdict(ranking: list[Row], trained_apart: bool) -> Verdict:
     leader, *rest = ranking
     name, problems = leader["setting"], counted(leader["problems"], "held-out problem")
     if not rest:
@@ -209,16 +210,16 @@ def _verdict(ranking: list[Row]) -> Verdict:
         )
     elif len(level) < len(rest):
         title = f"{name} leads, but the data cannot tell it from {listed(level)}"
-        detail += f" It is better than the other {len(rest) - len(level)}."
+        detail += f" It is better than {listed(row['setting'] for row in rest if row['setting'] not in level)}."
     else:
         title = "The data cannot tell " + (f"{name} from {level[0]}" if len(rest) == 1 else "which setting is best")
     seeds = {row["seeds"] for row in ranking}
-    if seeds == {1}:
+    if trained_apart and seeds == {1}:
         title += "" if level else ", with one seed each"
         detail += (
             " Seed noise is unmeasured: this compares these models, and other seeds may rank the settings otherwise."
         )
-    else:
+    elif trained_apart:
         detail += " The spread between seeds is counted"
         detail += "; a setting with one seed is taken to vary as the others do." if 1 in seeds else "."
     figures = f"{score(leader['reward'])} against {score(second['reward'])}"

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ RISK = 0.05
 
 
 @cache
-def t_quantile(freedom: float, risk: float) -> float:
+def t_quantile(freedom: int, risk: float) -> float:
     """Two-sided. With t = sqrt(freedom) tan(a), Student's density is a power of cos(a), over a finite range."""
     freedom = min(freedom, 10_000)
     angles = np.linspace(math.pi / 2, 0, 50_001)
@@ -27,26 +28,23 @@ def seed_noise(settings: list[Numbers]) -> tuple[float, int]:
     return squares / max(1, freedom), freedom
 
 
-def contrast(
-    before: Numbers, after: Numbers, comparisons: int, borrowed: tuple[float, int] = (0, 0)
-) -> dict[str, float | str]:
-    """Each side has a row of scores for each seed. A side with one seed takes the `borrowed` seed noise.
+def contrast(before: Numbers, after: Numbers, comparisons: int, noise: tuple[float, int] = (0, 0)) -> dict[str, Any]:
+    """Each side has a row of scores for each seed, and `noise` is the `seed_noise` of all that are compared.
 
-    The variances from the choice of problems and from each side's seeds add up, with Satterthwaite's degrees of
-    freedom. The risk is divided among the comparisons, so that all intervals hold together 95 times in 100.
+    The variances from the choice of problems and from the seeds add up, each with its own t, as in Banerjee's
+    interval: Satterthwaite's finds twice too many winners when seeds are few. The risk is divided among the
+    comparisons, so that all intervals hold together.
     """
     changes, risk = after.mean(axis=0) - before.mean(axis=0), RISK / max(1, comparisons)
-    parts = [(float(changes.var(ddof=1)) / len(changes), len(changes) - 1)] if len(changes) > 1 else []
-    for side in (before, after):
-        if len(side) > 1:
-            variance, freedom = seed_noise([side])
-            parts.append((variance / len(side), freedom))
-    parts.append((borrowed[0] * sum(len(side) == 1 for side in (before, after)), borrowed[1]))
-    mean, half = float(changes.mean()), 0.0
-    if variance := sum(part for part, _ in parts):
-        freedom_left = 1 / sum((part / variance) ** 2 / its for part, its in parts if part)
-        half = t_quantile(max(1, round(freedom_left, 1)), risk) * math.sqrt(variance)
-    # A few changed problems prove nothing: even a sign test could not reach this risk.
+    # Two imagined problems, a gain and a loss, keep the interval from shrinking to nothing where few have changed.
+    largest = np.abs(changes).max() or np.ptp(before) or 1
+    padded = np.append(changes, [largest, -largest])
+    of_problems = float(padded.var(ddof=1)) / len(padded)
+    # A few seeds may agree by luck, so no side is taken to be steadier than the settings are together.
+    of_seeds = sum(max(noise[0], seed_noise([side])[0]) / len(side) for side in (before, after))
+    parts = ((of_problems, len(padded) - 1), (of_seeds, max(1, noise[1])))
+    mean, half = float(changes.mean()), math.sqrt(sum(t_quantile(its, risk) ** 2 * part for part, its in parts))
+    # With too few changed problems, even a sign test could not reach this risk.
     enough = 2 * 0.5 ** np.count_nonzero(np.abs(changes) > 1e-12) <= risk
     verdict = ("better" if mean > 0 else "worse") if enough and abs(mean) > half else "unclear"
     return {"mean": mean, "low": mean - half, "high": mean + half, "verdict": verdict}

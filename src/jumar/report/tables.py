@@ -1,5 +1,6 @@
 """The tables of a report, by name. The page, the CSV files and the DataFrames are all made from these."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from jumar.report.findings import Findings, Row
 from jumar.report.stages import Run
 from jumar.report.verdicts import Verdict, verdicts_of
 
-_MOST_POINTS, _FEWEST_POINTS, _POINTS_A_CHART = 300, 40, 3000
+_POINTS_ALONE, _POINTS_SHARED, _FEWEST_POINTS = 250, 180, 60
 
 _OF_A_RUN: dict[str, Callable[[Findings], Iterable[Row]]] = {
     "scores": lambda found: score_rows(found.evaluations),
@@ -61,11 +62,12 @@ class Report:
 
     @cached_property
     def curves(self) -> dict[str, dict[Findings, Curve]]:
-        most = max(_FEWEST_POINTS, min(_MOST_POINTS, _POINTS_A_CHART // len(self.runs)))
+        """The more runs share a chart, the smoother they are drawn; a short run is as smooth as a long one."""
+        points = _POINTS_ALONE if self.alone else max(_FEWEST_POINTS, _POINTS_SHARED // math.isqrt(len(self.runs)))
+        longest = max(1, *(found.history.last_step for found in self.runs))
+        most = {found: max(_FEWEST_POINTS // 4, points * found.history.last_step // longest) for found in self.runs}
         return {
-            metric: {
-                found: thinned(found.history, metric, most) for found in self.runs if metric in found.history.columns
-            }
+            metric: {each: thinned(each.history, metric, most[each]) for each in most if metric in each.history.columns}
             for metric in self.titles
         }
 

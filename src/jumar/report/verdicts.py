@@ -15,6 +15,7 @@ from jumar.train.metrics import REWARD, STEP_SECONDS
 
 _TONES = {"better": "good", "worse": "bad", "unclear": "unclear"}
 _EFFECTS = {"better": " raised the reward", "worse": " lowered the reward", "unclear": ": no clear change"}
+_ACCURACY = ("acc", "correct")
 _NOTABLY_CUT_OFF = 0.1
 _RECENT_STEPS = 20
 
@@ -87,7 +88,11 @@ def _main_change(found: Findings, model: str) -> Row | None:
 def _moved(found: Findings, row: Row) -> tuple[str, str]:
     before, after = (score(found.evaluations[row[side]].reward) for side in ("before", "after"))
     detail = f"A change of {change(row)} on {counted(row['problems'], 'held-out problem')}: "
-    return f"{before} → {after}", f"{detail}{row['improved']:,} better, {row['worsened']:,} worse."
+    detail += f"{row['improved']:,} better, {row['worsened']:,} worse."
+    old, new = (found.evaluations[row[side]].stage.details["scores"] for side in ("before", "after"))
+    if name := next((name for name in _ACCURACY if name in old and name in new and new[name] != new["score"]), None):
+        detail += f" Accuracy: {old[name]['mean']:.1%} → {new[name]['mean']:.1%}."
+    return f"{before} → {after}", detail
 
 
 def _training(found: Findings) -> Iterator[Verdict]:
