@@ -55,7 +55,9 @@ def test_other_problems_or_another_reward_are_not_compared(workspace):
 def test_a_run_that_waits_for_training_is_not_judged_by_its_base_model(workspace):
     done = point(workspace, 1e-6, 1, solved(90))
     waiting = StoredRun(workspace, "waiting", {LR: 1e-3}).evaluate("base", solved(20))
-    assert compared(done, waiting)["verdicts"].title[0] == "There is nothing to compare yet"
+    too = StoredRun(workspace, "too", {LR: 1e-4}).evaluate("base", solved(20))
+    for other in (done, too):
+        assert compared(other, waiting)["verdicts"].title[0] == "The data cannot tell yet which is better"
 
 
 def test_runs_that_differ_only_in_quantization_are_judged_by_their_w8a8_models(workspace):

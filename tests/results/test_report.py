@@ -60,7 +60,7 @@ def test_each_question_is_answered(shown):
     assert list(changes.loc["Base", "Trained"][["mean", "improved", "worsened"]]) == [0.5, 70, 20]
     assert list(tables["attempts"][["lost_seconds", "idle_seconds"]].sum()) == [8800 - 800 * 10, 200]
     assert tables["stages"].set_index("stage").seconds["train"] == 8800 + 12300
-    assert "train, export" in tables["versions"].set_index("package").used_by["torch-npu"]
+    assert {"train", "serve"} < set(tables["versions"].set_index("package").used_by["torch-npu"].split(", "))
 
 
 def test_thinning_keeps_a_spike_and_the_full_table_keeps_every_step(shown):
@@ -99,6 +99,11 @@ def test_a_failed_check_and_a_failed_gate_are_verdicts(workspace):
     assert (len(tables["answers"]), "pass@2" in set(tables["scores"].score)) == (40, True)
 
 
+def test_the_gain_from_training_is_not_put_down_to_w8a8(workspace):
+    StoredRun(workspace, "mine").train().evaluate("base", solved(10)).quantize().evaluate("w8a8", solved(90))
+    assert "W8A8 raised the reward" not in titles(workspace, "mine")
+
+
 def test_results_of_older_settings_or_older_weights_are_never_the_current_ones(workspace):
     old = StoredRun(workspace, "mine").train().evaluate("base", solved(10)).evaluate("trained", solved(90))
     raised = "Training raised the reward"
@@ -131,6 +136,7 @@ def test_a_copy_needs_no_project(shown, tmp_path, monkeypatch, capsys, links):
     said = json.loads(capsys.readouterr().out)
     assert (said["page"], said["runs"][0]["state"]) == ("reports/finished/report.html", "finished")
     assert said["verdicts"][0]["title"] == "Training raised the reward"
+    assert results.load("finished")["stages"].stage.is_unique
     assert "0.9.1" in Page(tmp_path / said["page"]).text
     for name, path in said["tables"].items():
         with (tmp_path / path).open(encoding="utf-8-sig", newline="") as file:

@@ -10,7 +10,7 @@ from jumar.report.curves import Curve, Numbers
 
 SIZE = 1000
 _LOGARITHMIC_FROM = 30  # times the median: one exploding gradient would flatten all the rest
-_TICKS = 4
+_TICKS = 4.5
 
 
 @dataclass(frozen=True)

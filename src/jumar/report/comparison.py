@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from jumar.report.contrast import contrast, seed_noise
 from jumar.report.evaluations import BASE, TRAINED, W8A8, Evaluation
 from jumar.report.findings import Findings, Row
 from jumar.report.provenance import settings_of
+from jumar.report.stages import Stage
 from jumar.report.verdicts import Verdict
 from jumar.report.wording import change, counted, listed, score
 
@@ -24,6 +24,10 @@ Sections = dict[str, Row]
 
 def _is_seed(key: str) -> bool:
     return key.lower().endswith("seed")
+
+
+def _part(known: Sections, seeds: bool) -> Sections:
+    return {name: {key: x for key, x in its.items() if _is_seed(key) == seeds} for name, its in known.items()}
 
 
 def _differing(known: list[Sections]) -> list[tuple[str, str]]:
@@ -54,18 +58,20 @@ class Comparison:
         self._name_settings()
 
     def _grouped(self) -> list[Setting]:
+        seeds, rest = ({found: _part(known, way) for found, known in self._sections.items()} for way in (True, False))
+
+        def replicates(one: Findings, other: Findings) -> bool:
+            shared = rest[one].keys() & rest[other].keys()
+            alike = "train" in shared and all(rest[one][section] == rest[other][section] for section in shared)
+            return alike and any(seeds[one][section] != seeds[other][section] for section in shared)
+
         settings: list[Setting] = []
         for found in sorted(self.runs, key=lambda found: -len(self._sections[found])):
-            setting = next((each for each in settings if all(self._replicates(found, x) for x in each.runs)), None)
+            setting = next((each for each in settings if all(replicates(found, x) for x in each.runs)), None)
             if not setting:
                 settings.append(setting := Setting(self._sections[found]))
             setting.runs.append(found)
         return sorted(settings, key=lambda setting: min(map(self.runs.index, setting.runs)))
-
-    def _replicates(self, *pair: Findings) -> bool:
-        known = [self._sections[found] for found in pair]
-        differing = _differing(known) if all("train" in each for each in known) else []
-        return bool(differing) and all(_is_seed(key) for _, key in differing)
 
     def _name_settings(self) -> None:
         """By their runs' names, unless seeds would make those misleading."""
@@ -91,14 +97,15 @@ class Comparison:
             return found.evaluations.get(BASE)
 
         chosen = {found: evaluation for found in self.runs if (evaluation := unquantized(found))}
-        if any(
-            chosen[one].stage is chosen[other].stage
-            and any(section == "quantize" for section, _ in _differing([self._sections[one], self._sections[other]]))
-            for one, other in combinations(chosen, 2)
-        ):
+        sharing: dict[Stage, list[Sections]] = {}
+        for found, each in chosen.items():
+            sharing.setdefault(each.stage, []).append(self._sections[found])
+        if any(section == "quantize" for known in sharing.values() for section, _ in _differing(known)):
             plain = {found: each for found, each in chosen.items() if self._sections[found].get("quantize") == {}}
             chosen = plain | {found: found.evaluations[W8A8] for found in chosen if W8A8 in found.evaluations}
-        return {found: each for found, each in chosen.items() if each.problems}
+        # Unfinished runs with one base model between them have yet to come to what sets them apart.
+        early = {x for x, each in chosen.items() if each.model == BASE and len(sharing[each.stage]) > 1}
+        return {x: each for x, each in chosen.items() if each.problems and (x.run.complete or x not in early)}
 
     @cached_property
     def cohorts(self) -> list[dict[Setting, list[Evaluation]]]:
@@ -129,8 +136,8 @@ class Comparison:
         trained_apart = len({found.run.stages.get("train") for found in self.judged}) > 1
         ranked = [_verdict(each, trained_apart) for each in self.rankings if len(each) > 1 or each[0]["seeds"] > 1]
         if not self.rankings or (len(self.rankings) == 1 and not ranked):
-            detail = "A comparison needs two runs with held-out scores."
-            ranked.append(Verdict("comparison", "note", "There is nothing to compare yet", detail=detail))
+            detail = "A comparison needs two runs with held-out scores, which a recipe's `evaluate` gives."
+            ranked.append(Verdict("comparison", "note", "The data cannot tell yet which is better", detail=detail))
         return [*ranked, *self._incomparable(), *self._unscored()]
 
     def _incomparable(self) -> Iterator[Verdict]:

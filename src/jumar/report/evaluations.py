@@ -101,9 +101,10 @@ def task_rows(run: Run) -> Iterator[Row]:
                 yield {"model": model, "task": task, "metric": metric, **_interval(value)}
 
 
-def main_pairs(evaluations: dict[str, Evaluation]) -> list[tuple[str, str]]:
-    """What training did, and what quantization did."""
-    return list(pairwise(model for model in evaluations if model in _MODELS.values()))
+def main_pairs(evaluations: dict[str, Evaluation], trains: bool) -> list[tuple[str, str]]:
+    """What training did, and what quantization did: the gain from training must not pass for W8A8's."""
+    pairs = pairwise(model for model in _MODELS.values() if trains or model != TRAINED)
+    return [(before, after) for before, after in pairs if before in evaluations and after in evaluations]
 
 
 def change_rows(evaluations: dict[str, Evaluation], main: list[tuple[str, str]]) -> Iterator[Row]:

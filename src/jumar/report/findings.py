@@ -45,7 +45,7 @@ class Findings:
 
     @cached_property
     def changes(self) -> list[Row]:
-        main = main_pairs(self.evaluations)
+        main = main_pairs(self.evaluations, trains="train" in self.run.stages)
         models = {
             model: each for model, each in self.evaluations.items() if self.alone or any(model in p for p in main)
         }

@@ -68,6 +68,8 @@ def _places(name: str | Path, results: Path) -> list[Path]:
             return _homes(path.parent)
         if (path / "store").is_dir():
             return _homes(path)
+        if path.parent.name == "store" and (folders := list(filter(is_stage, sorted(path.glob("[!.]*/"))))):
+            return folders
         if _is_home(path):
             return _points(path) or [_with_links(path)]
     if not results.is_dir():

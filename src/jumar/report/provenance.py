@@ -69,7 +69,7 @@ def version_rows(run: Run) -> Iterator[Row]:
         yield {"environment": "controller", "used_by": "", "package": "jumar", "version": version}
     for _, env in run.lineage:
         if env.kind == "env":
-            users = ", ".join(label for label, stage in run.lineage if env in stage.inputs.values())
+            users = ", ".join(label for label, stage in run.lineage if env in run.inputs_of(stage).values())
             found = {name: env.details.get(name) for name in ("python", "cann", "driver")}
             for package, version in (found | env.details.get("packages", {})).items():
                 if version:

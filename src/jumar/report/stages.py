@@ -131,19 +131,21 @@ class Run:
         otherwise = "finished" if self.complete else "unfinished" if self.stages else "waiting"
         return next((state for state in ("failed", "running", "stopped") if state in states), otherwise)
 
+    def inputs_of(self, stage: Stage) -> dict[str, Stage]:
+        """The run's own stages where it has them: in a copy, they may be folders in place of links to the store."""
+        own = {each.manifest["fingerprint"]: each for each in self.stages.values() if each.manifest}
+        return {role: own.get(stage.manifest["inputs"][role]["fingerprint"], x) for role, x in stage.inputs.items()}
+
     @cached_property
     def lineage(self) -> list[tuple[str, Stage]]:
         """The stages and all that they were made from, each once and after its inputs."""
         labels = {stage: label for label, stage in reversed(self.stages.items())}
-        linked = {(s.kind, s.manifest["fingerprint"]) for s in labels if s.manifest}
         ordered: dict[Stage, str] = {}
 
         def visit(stage: Stage, role: str) -> None:
             if stage not in ordered:
-                for name, earlier in stage.inputs.items():
-                    # In a copy with folders in place of links, the store's own may be missing.
-                    if earlier.manifest or (earlier.kind, stage.manifest["inputs"][name]["fingerprint"]) not in linked:
-                        visit(earlier, name)
+                for name, earlier in self.inputs_of(stage).items():
+                    visit(earlier, name)
                 ordered[stage] = labels.get(stage) or (role if role == stage.kind else f"{stage.kind} of {role}")
 
         for label, stage in sorted(self.stages.items(), key=lambda item: _place(*item)):

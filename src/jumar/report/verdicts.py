@@ -50,7 +50,7 @@ def _state(found: Findings) -> Iterator[Verdict]:
     for label, stage in run.stages.items():
         reached = f" after step {found.history.last_step:,}" if label == "train" and found.history.last_step else ""
         if stage.state == "failed" and judged.get(label, {}).get("passed", True):
-            detail = f"Once this is put right, the same command continues. Its log is {stage.key}/{MESSAGES}."
+            detail = f"The whole log is `{stage.key}/{MESSAGES}` in the store."
             yield Verdict("state", "bad", f"{_named(label)} failed{reached}", "", detail, str(stage.failure))
         elif stage.state == "running":
             progress = _progress(found) if label == "train" else ("", "")
@@ -102,8 +102,8 @@ def _training(found: Findings) -> Iterator[Verdict]:
     rewards = found.history.finite(REWARD)[1]
     if (count := max(1, len(rewards) // 10)) < len(rewards):
         ends = " → ".join(score(float(np.mean(part))) for part in (rewards[:count], rewards[-count:]))
-        detail = f"The reward on training prompts, over the first and the last {counted(count, 'step')}."
-        yield Verdict("training", "note", "No held-out comparison shows whether training helped", ends, detail)
+        detail = f"The first and the last {counted(count, 'step')}. Only held-out scores can show that training helped."
+        yield Verdict("training", "note", "Reward on the training prompts", ends, detail)
     if not any(row["main"] for row in found.changes):
         for model, each in found.evaluations.items():
             if model in (BASE, TRAINED, W8A8):
