@@ -21,6 +21,7 @@ def test_a_sweep_groups_its_seeds(shown):
     tables = results.load("mine", results=shown.root / "results")
     assert list(tables["verdicts"].title) == ["lr 3e-05 leads, but the data cannot tell it from lr 9e-05"]
     assert tables["ranking"][["seeds", "verdict"]].values.tolist() == [[3, "leader"], [3, "unclear"], [3, "worse"]]
+    assert len(tables["curves"].query("metric == 'val-core/算术/acc/mean@1'")) == 9 * 4
     assert set(tables["differences"]) == {"run", "setting", "train.overrides.data.seed", f"train.overrides.{LR}"}
 
 

@@ -63,6 +63,14 @@ def test_each_question_is_answered(shown):
     assert {"train", "serve"} < set(tables["versions"].set_index("package").used_by["torch-npu"].split(", "))
 
 
+def test_the_patches_behind_the_environment_are_listed(workspace):
+    run = StoredRun(workspace, "mine", recipe="stack: cuda\n")
+    for label in (label for label, step in run.steps.items() if step.stage in ("source", "patch")):
+        run.store(label)
+    sources = load(workspace, run.train().folder("train"))["sources"]
+    assert list(sources.query("kind == 'patch'").name) == ["cuda/verl/pad-without-flash-attn.patch"]
+
+
 def test_thinning_keeps_a_spike_and_the_full_table_keeps_every_step(shown):
     tables = load(shown, "finished")
     curve = tables["curves"].query("metric == 'actor/grad_norm'")

@@ -33,6 +33,7 @@ def history(steps, gain=0.5, seed=0):
             "timing_s/update_actor": 3,
             metrics.STEP_SECONDS: 10,
         }
+        | ({} if step % 50 else {"val-core/算术/acc/mean@1": 0.2 + gain * step / steps})
         for step in range(1, steps + 1)
     ]
 

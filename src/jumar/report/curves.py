@@ -1,9 +1,12 @@
 """Training's metrics by step, and the curves that are drawn from them."""
 
 import math
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -31,6 +34,7 @@ TITLES = {
 }
 _ALWAYS_READ = ("step", *TITLES, SAVE_SECONDS, TEST_SECONDS)
 _VALIDATION = "val-core/"
+_VALIDATION_KEY = re.compile(rb'"(val-core/[^"\\\x00-\x1f]*)"')
 # JSON has no infinity, which leaves it free to mean "not logged", while NaN means a NaN in training.
 _UNLOGGED = math.inf
 
@@ -58,9 +62,16 @@ class History:
         return {"step": self.steps.astype(int), **values}
 
 
+def _validation_names(run: Path) -> Iterator[str]:
+    """They are named after the user's data, so the first thousand steps or so are searched for them."""
+    for name in (HISTORY, LIVE):
+        with suppress(FileNotFoundError, ValueError), (run / name).open("rb") as file:
+            yield from map(bytes.decode, dict.fromkeys(_VALIDATION_KEY.findall(file.read(1 << 22))))
+
+
 @cache
-def _shapes() -> tuple[Any, Any]:
-    names = {f"field{number}": name for number, name in enumerate(_ALWAYS_READ)}
+def _shapes(wanted: tuple[str, ...]) -> tuple[Any, Any]:
+    names = {f"field{number}": name for number, name in enumerate(wanted)}
     row = msgspec.defstruct("Row", [(field, Any, _UNLOGGED) for field in names], rename=names, gc=False)
     return row, msgspec.defstruct("Entry", [("step", int), ("data", row)], gc=False)
 
@@ -69,7 +80,8 @@ def read_history(run: Run, everything: bool) -> History:
     """The stored steps, then those of the attempt under way. Most of a long file is skipped without `everything`."""
     if not (train := run.stages.get("train")):
         return History(np.empty(0), {})
-    row, entry = (dict, dict) if everything else _shapes()
+    names = [] if everything else list(dict.fromkeys([*_ALWAYS_READ, *_validation_names(train.folder)]))
+    row, entry = (dict, dict) if everything else _shapes(tuple(names))
     live = read_lines(train.folder / LIVE, entry)  # first: a restart moves these rows to the other file
     stored = read_lines(train.folder / HISTORY, row)
     if everything:
@@ -77,7 +89,7 @@ def read_history(run: Run, everything: bool) -> History:
         names = list(dict.fromkeys(["step", *(name for keys in dict.fromkeys(map(tuple, stored)) for name in keys)]))
         rows = [tuple(each.get(name, _UNLOGGED) for name in names) for each in stored]
     else:
-        names, values_of = list(_ALWAYS_READ), msgspec.structs.astuple
+        values_of = msgspec.structs.astuple
         rows = [*map(values_of, stored), *((each.step, *values_of(each.data)[1:]) for each in live)]
     table = _as_numbers(rows).reshape(len(rows), len(names))
     table = table[np.isfinite(table[:, 0])]

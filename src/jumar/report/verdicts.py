@@ -91,7 +91,7 @@ def _moved(found: Findings, row: Row) -> tuple[str, str]:
     detail += f"{row['improved']:,} better, {row['worsened']:,} worse."
     old, new = (found.evaluations[row[side]].stage.details["scores"] for side in ("before", "after"))
     if name := next((name for name in _ACCURACY if name in old and name in new and new[name] != new["score"]), None):
-        detail += f" Accuracy: {old[name]['mean']:.1%} → {new[name]['mean']:.1%}."
+        detail += f" Accuracy went from {old[name]['mean']:.1%} to {new[name]['mean']:.1%}."
     return f"{before} → {after}", detail
 
 
