@@ -22,7 +22,7 @@ from jumar.train.metrics import HISTORY
 
 RUNS, STEPS = [*map(int, sys.argv[1:]), *(50, 10_000)[len(sys.argv) - 1 :]]
 SEEDS, PROBLEMS, ROUNDS = 5, 1319, 3
-# The 89 metrics that verl 0.9.1 logs at each step of `smoke`.
+# The 90 metrics that verl 0.9.1 logs at each step of `smoke`.
 RANGES = """critic/score critic/rewards critic/advantages critic/returns response_length response_length_non_aborted
 prompt_length num_turns global_seqlen training/num_turns training/off_policy/trajectory_spans
 training/off_policy/trajectory_staleness training/off_policy/trajectory_staleness_worst"""
@@ -51,7 +51,7 @@ def store_run(workspace, number):
     values = (trend[:, None] + random.normal(0, 0.03, (STEPS, len(NAMES)))).tolist()
     rows = [{"step": step} | dict(zip(NAMES, row, strict=True)) for step, row in enumerate(values, 1)]
     lines = msgspec.json.Encoder().encode_lines(rows).replace(b'":', b'": ').replace(b',"', b', "')
-    run = StoredRun(workspace, f"lr-{setting + 1}e-6.seed-{seed}", {LR: f"{setting + 1}e-6", "data.seed": seed})
+    run = StoredRun(workspace, f"lr-{setting + 1}e-6.seed-{seed}", {LR: (setting + 1) / 1e6, "data.seed": seed})
     run.train(lines, [attempt(0, 4000, 0, "network"), attempt(4100, 4000, STEPS // 2)])
     for model, share in {"base": 0.2, "trained": level}.items():
         rewards = (np.linspace(0, 1, PROBLEMS) + random.normal(0, 0.1, PROBLEMS) < share).astype(int).tolist()

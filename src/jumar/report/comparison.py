@@ -209,7 +209,7 @@ def _verdict(ranking: list[Row], trained_apart: bool) -> Verdict:
         detail = f"The lowest and the highest reward of {name}, on {problems}. Their mean is {score(leader['reward'])}."
         return Verdict("comparison", "note", f"These are {leader['seeds']} seeds of one setting", figures, detail)
     level, second = [row["setting"] for row in rest if row["verdict"] == "unclear"], rest[0]
-    lead = {"mean": -second["mean"], "low": -second["high"], "high": -second["low"]}
+    lead = {"mean": abs(second["mean"]), "low": -second["high"], "high": -second["low"]}
     detail = f"{name} leads {second['setting']} by {change(lead)}, on the same {problems}."
     if not level:
         title = (

@@ -1,5 +1,6 @@
 """From what the user names to runs: a recipe, a sweep, a folder of results, or a folder in the store."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,23 +12,23 @@ from jumar.store.links import LAST_RUN, last_run_folders
 
 PAGE = "report.html"
 _POINTS = ".points"
+_WHERE = "Name the folder of results with --results, or its site with --site."
 
 
 def find_runs(names: Sequence[str | Path], results: Path) -> list[Run]:
     """Every run of the folder, if none is named."""
     stores: dict[Path, Store] = {}
     places = [place for name in names for place in _places(name, results)] if names else _homes(results)
-    runs: dict[object, Run] = {}
+    runs: dict[tuple[Path, str], Run] = {}
     for place in dict.fromkeys(places):
         root = _store_of(place)
         store = stores.setdefault(root, Store(root))
         found = _around(store.stage(place)) if is_stage(place) else [_current(place, store)]
         runs |= {(place, run.name): run for run in found}
-    counts, seen = Counter(run.name for run in runs.values()), Counter[str]()
-    for run in runs.values():
-        if counts[run.name] > 1:
-            seen[run.name] += 1
-            run.name += f" ({seen[run.name]})"
+    counts = Counter(run.name for run in runs.values())
+    for (place, name), run in runs.items():
+        if counts[name] > 1:
+            run.name += f" in {os.path.relpath(place)}"
     return list(runs.values())
 
 
@@ -46,7 +47,7 @@ def _homes(results: Path) -> list[Path]:
     places = [place for home in homes if _has_begun(home) or _points(home) for place in _points(home) or [home]]
     if not places:
         cause = "No run has begun here." if results.is_dir() else "There is no such folder."
-        raise fault(results, cause, "Name the folder of results with --results, or its site with --site.")
+        raise fault(results, cause, _WHERE)
     return places
 
 
@@ -72,8 +73,10 @@ def _places(name: str | Path, results: Path) -> list[Path]:
             return folders
         if _is_home(path):
             return _points(path) or [_with_links(path)]
+    if given.exists():
+        raise fault(given, "This holds no results of Jumar.", "Name a recipe, a sweep, or a folder in the store.")
     if not results.is_dir():
-        _homes(results)
+        raise fault(results, "There is no such folder.", _WHERE)
     known = [home.name for home in results.glob("[!.]*/") if _is_home(home)]
     fix = suggest(str(name), known) or "Name a recipe that has begun, or a folder in the store."
     raise fault(results, f"There are no results of `{name}`.", fix)

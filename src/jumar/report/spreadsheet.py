@@ -13,7 +13,7 @@ _LONGEST_CELL = 32_000  # Excel lets a longer one spill into the next rows, ungu
 _FORMULA = re.compile(r"[\t\r\n']|[\s\ufeff]*[-=+@＝＋－＠]")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 # Digits, with nothing but what numbers, amounts, dates and times are written with.
-_VALUE = re.compile(rf"(?=.*\d)(?:[\W\d]|{_MONTH}|[ap]m?|[etz年月日时分秒])+|true|false|#[a-z/0]+[!?]?", re.I | re.S)
+_VALUE = re.compile(rf"(?=.*\d)(?:\d|[^\w=]|{_MONTH}|[ap]m?|[etz年月日时分秒])+|true|false|#[a-z/0]+[!?]?", re.I | re.S)
 _LONGEST_VALUE = 400
 
 
