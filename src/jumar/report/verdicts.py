@@ -102,7 +102,8 @@ def _training(found: Findings) -> Iterator[Verdict]:
     rewards = found.history.finite(REWARD)[1]
     if (count := max(1, len(rewards) // 10)) < len(rewards):
         ends = " → ".join(score(float(np.mean(part))) for part in (rewards[:count], rewards[-count:]))
-        detail = f"The first and the last {counted(count, 'step')}. Only held-out scores can show that training helped."
+        which = f"{count:,} steps" if count > 1 else "step"
+        detail = f"The first and the last {which}. Only held-out scores can show that training helped."
         yield Verdict("training", "note", "Reward on the training prompts", ends, detail)
     if not any(row["main"] for row in found.changes):
         for model, each in found.evaluations.items():
