@@ -15,6 +15,7 @@ from jumar.config.setup import Setup
 from jumar.errors import JumarError, fault
 from jumar.secrets import redact
 from jumar.store.checksums import checksums
+from jumar.store.claims import claim
 from jumar.store.files import read_json, share_folder, visible_files, write_json
 from jumar.store.journal import LOGS, attach, messages_kept
 from jumar.store.lock import locked
@@ -23,17 +24,21 @@ from jumar.store.manifest import (
     MANIFEST,
     Manifest,
     damage,
-    input_contents,
     read_manifest,
     remove_manifest,
     write_manifest,
 )
-from jumar.store.step import FORMATS, Step
-from jumar.store.survey import FAILURE, STARTED
+from jumar.store.step import FORMATS, Step, with_ancestors
+from jumar.store.survey import FAILURE, STARTED, Survey
 
 log = logging.getLogger("jumar")
 
-_WORK = ".work"
+WORK = ".work"
+REPLACED = "replaced"
+# A stage keeps here what a branch or tag stood for, and goes by it when it finds the file.
+RESOLVED = ".resolved"
+# `jumar reproduce` gives a project this file, with each such answer by the step's key.
+PROJECT_RESOLVED = "config/resolved.json"
 
 
 def name_attempt() -> str:
@@ -45,6 +50,8 @@ class Job:
     step: Step
     setup: Setup
     forced: bool = False
+    snapshot: dict[str, Any] | None = None
+    """The project's files as they were when the step was planned, for `jumar reproduce`."""
     lock: int | None = None
     commands: list[dict[str, Any]] = field(default_factory=list)
     attempt: str = field(default_factory=name_attempt)
@@ -56,7 +63,7 @@ class Job:
     @property
     def work(self) -> Path:
         """For unfinished files: kept between attempts, and removed once the result is sealed."""
-        (path := self.folder / _WORK).mkdir(exist_ok=True)
+        (path := self.folder / WORK).mkdir(exist_ok=True)
         return path
 
     def input(self, role: str) -> Path:
@@ -85,9 +92,10 @@ class Outcome:
 
 
 def execute(job: Job, work: Callable[[Job], Outcome]) -> None:
-    folder = job.folder
-    with locked(folder, lambda: attach(folder)) as job.lock:
-        inputs = input_contents(job.step, job.setup.results)
+    folder, needs = job.folder, [step.key for step in with_ancestors([job.step])]
+    with claim(job.setup.results, needs), locked(folder, lambda: attach(folder)) as job.lock:
+        survey = Survey(job.setup.results)
+        inputs = survey.input_contents(job.step)
         started = read_json(folder / STARTED)
         if started and (job.forced or started["inputs"] != inputs):
             _set_aside(folder)
@@ -97,16 +105,31 @@ def execute(job: Job, work: Callable[[Job], Outcome]) -> None:
             return
         remove_manifest(folder)
         (folder / FAILURE).unlink(missing_ok=True)
-        write_json(folder / STARTED, {"inputs": inputs, "settings": job.step.settings})
+        started = {"recipe": job.setup.recipe.name, "needs": needs, "inputs": inputs, "settings": job.step.settings}
+        write_json(folder / STARTED, started)
+        _resolve_as_before(job, read_json(job.setup.project.root / PROJECT_RESOLVED) or {})
         began = time.time()
         with messages_kept(folder), _failure_recorded(folder):
             outcome = _from_bundle(job) or work(job)
-            write_manifest(folder, _describe(job, outcome, inputs, began))
-        shutil.rmtree(folder / _WORK, ignore_errors=True)
+            write_manifest(folder, _describe(job, outcome, survey, began))
+        shutil.rmtree(folder / WORK, ignore_errors=True)
+
+
+def _resolve_as_before(job: Job, resolved: dict[str, Any]) -> None:
+    if job.step.key in resolved and not (job.folder / RESOLVED).exists():
+        write_json(job.folder / RESOLVED, resolved[job.step.key])
+
+
+def _resolved(job: Job, survey: Survey) -> dict[str, Any]:
+    """Handed down from input to result, so that it outlives a download that is deleted."""
+    resolved: dict[str, Any] = {}
+    for manifest in filter(None, map(survey.manifest, job.step.inputs.values())):
+        resolved |= manifest.get("resolved", {})
+    return resolved | ({job.step.key: own} if (own := read_json(job.folder / RESOLVED)) else {})
 
 
 def _set_aside(folder: Path) -> None:
-    kept = folder.parent / "replaced" / f"{folder.name}-{datetime.now():%Y%m%d-%H%M%S.%f}"
+    kept = folder.parent / REPLACED / f"{folder.name}-{datetime.now():%Y%m%d-%H%M%S.%f}"
     kept.parent.mkdir(exist_ok=True)
     if manifest := read_manifest(folder):
         write_manifest(folder, manifest)  # Snakemake has removed manifest.json
@@ -125,6 +148,7 @@ def _from_bundle(job: Job) -> Outcome | None:
         if found[packed / name] != entry["checksum"]:
             raise fault(packed / name, "The file was damaged after the bundle was made.", "Copy it again.")
     share_folder(packed, job.folder)
+    _resolve_as_before(job, manifest.get("resolved", {}))
     (job.folder / MANIFEST).unlink(missing_ok=True)
     verified = {job.folder / name: entry["checksum"] for name, entry in manifest["files"].items()}
     return Outcome(manifest["details"], list(verified), verified)
@@ -143,8 +167,8 @@ def _failure_recorded(folder: Path) -> Iterator[None]:
         raise
 
 
-def _describe(job: Job, outcome: Outcome, inputs: dict[str, str], began: float) -> Manifest:
-    step, folder = job.step, job.folder
+def _describe(job: Job, outcome: Outcome, survey: Survey, began: float) -> Manifest:
+    step, folder, inputs = job.step, job.folder, survey.input_contents(job.step)
     files = outcome.files
     if files is None:
         files = [path for path in visible_files(folder) if not path.is_relative_to(folder / LOGS)]
@@ -161,6 +185,7 @@ def _describe(job: Job, outcome: Outcome, inputs: dict[str, str], began: float) 
             role: {"key": earlier.key, "fingerprint": earlier.fingerprint, "content": inputs.get(role)}
             for role, earlier in step.inputs.items()
         },
+        "resolved": _resolved(job, survey),
         "details": outcome.details,
         "commands": job.commands,
         "jumar": version("jumar"),
@@ -169,4 +194,5 @@ def _describe(job: Job, outcome: Outcome, inputs: dict[str, str], began: float) 
         "files": {
             str(path.relative_to(folder)): {"size": path.stat().st_size, "checksum": sums[path]} for path in files
         },
+        "snapshot": job.snapshot,
     }

@@ -71,15 +71,15 @@ def attach(folder: Path) -> None:
         raise fault(folder, "The run that was followed has failed, for the reason above.")
 
 
-def _stop_file(folder: Path) -> Path:
+def stop_file(folder: Path) -> Path:
     return folder.with_name(f".{folder.name}.stop")
 
 
 def request_stop(folder: Path) -> None:
-    write_json(_stop_file(folder), uuid.uuid4().hex)
+    write_json(stop_file(folder), uuid.uuid4().hex)
 
 
 def last_stop_request(folder: Path) -> str | None:
     """A worker stops when this changes, so no request ever needs clearing."""
-    request: str | None = read_json(_stop_file(folder))
+    request: str | None = read_json(stop_file(folder))
     return request

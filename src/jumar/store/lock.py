@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
-def _lock_file(folder: Path) -> Path:
+def lock_file(folder: Path) -> Path:
     return folder.with_name(f".{folder.name}.lock")  # beside the folder, which may be set aside under the lock
 
 
@@ -15,7 +15,7 @@ def _lock_file(folder: Path) -> Path:
 def locked(folder: Path, on_wait: Callable[[], None]) -> Iterator[int]:
     """Yields the descriptor: a child that inherits it keeps the lock until it has cleaned up."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(_lock_file(folder), os.O_RDWR | os.O_CREAT, 0o666)
+    descriptor = os.open(lock_file(folder), os.O_RDWR | os.O_CREAT, 0o666)
     try:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -28,8 +28,12 @@ def locked(folder: Path, on_wait: Callable[[], None]) -> Iterator[int]:
 
 
 def is_locked(folder: Path) -> bool:
+    return is_held(lock_file(folder))
+
+
+def is_held(lock: Path) -> bool:
     try:
-        with _lock_file(folder).open("rb") as file:
+        with lock.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True

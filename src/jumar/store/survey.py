@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jumar.store.files import read_json
 from jumar.store.lock import is_locked
-from jumar.store.manifest import damage, input_contents, read_manifest
+from jumar.store.manifest import Manifest, content_digest, damage, read_manifest
 from jumar.store.step import PINNED_STAGES, Step, with_ancestors
 
 FAILURE = ".failure"
@@ -15,13 +15,30 @@ NEVER_RAN = "never ran"
 class Survey:
     def __init__(self, results: Path) -> None:
         self.results = results
+        self._manifests: dict[str, Manifest | None] = {}
+        self._contents: dict[str, str] = {}
         self._outdated: dict[str, str | None] = {}
         self._unfinished: dict[str, str | None] = {}
+
+    def manifest(self, step: Step) -> Manifest | None:
+        if step.key not in self._manifests:
+            self._manifests[step.key] = read_manifest(step.folder(self.results))
+        return self._manifests[step.key]
+
+    def input_contents(self, step: Step) -> dict[str, str]:
+        """What the inputs hold now. A forced training run keeps its fingerprint but gives other weights."""
+        contents = {}
+        for role, earlier in step.inputs.items():
+            if earlier.stage not in PINNED_STAGES and (manifest := self.manifest(earlier)):
+                if earlier.key not in self._contents:
+                    self._contents[earlier.key] = content_digest(manifest)
+                contents[role] = self._contents[earlier.key]
+        return contents
 
     def why_unfinished(self, step: Step) -> str | None:
         if step.key not in self._unfinished:
             folder = step.folder(self.results)
-            if manifest := read_manifest(folder):
+            if manifest := self.manifest(step):
                 reason = damage(folder, manifest) or self._why_outdated(step)
             else:
                 reason = "interrupted" if (folder / STARTED).exists() else NEVER_RAN
@@ -59,8 +76,8 @@ class Survey:
 
     def _why_outdated(self, step: Step) -> str | None:
         if step.key not in self._outdated:
-            manifest = read_manifest(step.folder(self.results))
-            now = input_contents(step, self.results) if manifest else {}
+            manifest = self.manifest(step)
+            now = self.input_contents(step) if manifest else {}
             remade = [
                 role
                 for role, content in now.items()

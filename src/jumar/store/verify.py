@@ -6,7 +6,7 @@ from typing import TypedDict
 from jumar.errors import fault
 from jumar.runtime.shards.order import UNFINISHED
 from jumar.store.checksums import SUMS, damaged, read_sums
-from jumar.store.manifest import MANIFEST, SEALED_COPY, read_manifest
+from jumar.store.manifest import MANIFEST, SEALED_COPY, kept_files, read_manifest
 
 
 class Problem(TypedDict):
@@ -44,7 +44,7 @@ def verify(folders: list[Path]) -> list[Verdict]:
 def _listed(folder: Path) -> dict[Path, str]:
     try:
         if manifest := read_manifest(folder):
-            return {folder / name: str(entry["checksum"]) for name, entry in manifest["files"].items()}
+            return {folder / name: str(entry["checksum"]) for name, entry in kept_files(manifest).items()}
     except (AttributeError, KeyError, TypeError):
         pass  # someone else's file of that name
     if (folder / SUMS).exists():
