@@ -26,7 +26,7 @@ def reproduce(
         raise typer.Exit(0 if done.command else 1)
     print(f"{folder} has the recipe `{done.recipe}`, with its stack and files.")
     if done.withheld:
-        print(f"Withheld as secrets, for you to set: {', '.join(done.withheld)}")
+        print("\n  ".join(["Withheld as secrets, for you to set:", *done.withheld]))
     if done.bring:
         print("Bring these, or edit their paths in the recipe, and give the same command again:")
         for file in done.bring:

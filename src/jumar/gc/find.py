@@ -35,6 +35,10 @@ class Findings:
 
 
 def find(request: Request) -> Findings:
+    if not (request.project.root / "config/recipes").is_dir():  # without its recipes, all would look unneeded
+        raise fault(
+            request.project.root, "This is no project: it has no config/recipes/.", "Run this in the project's folder."
+        )
     folders = Folders(request.results)
     needs = Needs(request.project, request.results, folders)
     reasons = {key: needs.reason(key) or folder.why_not_ours() for key, folder in folders.items()}

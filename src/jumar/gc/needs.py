@@ -17,14 +17,11 @@ from jumar.store.lock import is_locked
 from jumar.store.survey import Survey
 from jumar.train.checkpoints import last_complete
 from jumar.train.lineage import find_origin
-from jumar.workflow.plan import Plan, plan_recipe
+from jumar.workflow.plan import Plan
 from jumar.workflow.snapshot import written_paths
+from jumar.workflow.sweep import plans_of
 
 _RUNNING = "a run needs it"
-
-
-def _plans_of(project: Project, name: str, site: Loaded[Site]) -> list[Plan]:
-    return [plan_recipe(project, name, site)]
 
 
 class Needs:
@@ -90,7 +87,7 @@ class Needs:
 
     def _plan(self, name: str, site: Loaded[Site]) -> None:
         try:
-            for plan in _plans_of(self.project, name, site):
+            for plan in plans_of(self.project, name, site):
                 self._note(plan)
         except (JumarError, OSError) as error:
             self._keep_all_of(name, explained(error))
@@ -113,6 +110,8 @@ class Needs:
         """What it means cannot be told, so all that it ever made may be meant."""
         made_by = re.compile(rf"{re.escape(name)}(?![\w-])")  # with the runs of its sweep
         keys = {key for key, folder in self.folders.items() if made_by.match(folder.recipe or "")}
+        if not keys and name not in self.project.names("recipe", own=True):
+            return  # a shipped one that was never used here
         for path in (self.project.root / "config/recipes").glob("*.y*ml"):  # its own file, or one that it extends
             with suppress(OSError):
                 keys |= self._mentioned_in(path.read_text(errors="replace"))

@@ -7,21 +7,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import BaseModel, ValidationError
 
-from jumar.config.document import Unquoted
 from jumar.config.project import Project
-from jumar.config.schema import Name, typed
 from jumar.errors import JumarError, fault
 from jumar.store.checksums import content_of
 from jumar.store.files import read_json, replacing, write_json
 from jumar.store.job import PROJECT_RESOLVED
 from jumar.store.manifest import MANIFEST, require_known_format
 from jumar.store.step import with_ancestors
-from jumar.workflow.plan import TARGETS, Plan, plan_recipe
+from jumar.workflow.plan import TARGETS, Plan
 from jumar.workflow.scaffold import create_project
 from jumar.workflow.snapshot import is_inside, written_paths
+from jumar.workflow.sweep import plans_of
 
 _MARK = ".reproduces"
 _LARGEST_MANIFEST = 1 << 28
@@ -33,8 +31,6 @@ class _Large(BaseModel):
 
 
 class _Snapshot(BaseModel):
-    recipe: dict[str, Any]
-    stacks: dict[Name, dict[str, Any]]
     steps: dict[str, str]
     files: dict[str, dict[str, str]]
     bring: dict[str, _Large]
@@ -42,7 +38,7 @@ class _Snapshot(BaseModel):
 
 
 class _Manifest(BaseModel):
-    recipe: Name
+    recipe: str
     stage: str
     fingerprint: str
     jumar: str
@@ -70,10 +66,8 @@ def reproduce(source: Path, folder: Path, site_name: str) -> Reproduction:
     if read_json(folder / _MARK) != manifest.fingerprint:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise fault(folder, "This holds other files.", "Name a new folder.")
-        create_project(folder)
-        for name, content in files.items():
-            _write(folder / name, content)
         write_json(folder / _MARK, manifest.fingerprint)
+    create_project(folder)
     for name in (name for name in files if not (folder / name).exists()):
         _write(folder / name, files[name])
     project = Project(folder)
@@ -81,7 +75,7 @@ def reproduce(source: Path, folder: Path, site_name: str) -> Reproduction:
     done = Reproduction(str(folder), manifest.recipe, manifest.fingerprint, snapshot.withheld)
     done.bring = _lacking(snapshot, project, project.path(site.value.results), manifest.recipe)
     if not done.bring:
-        plan = plan_recipe(project, manifest.recipe, site)
+        plan = plans_of(project, manifest.recipe, site)[-1]
         edited = [name for name, content in files.items() if (folder / name).read_bytes() != content]
         options = "" if site_name == "local" else f" --config site={shlex.quote(site_name)}"
         done.command = f"snakemake {_target(plan, manifest, snapshot, edited)}{options}"
@@ -101,26 +95,13 @@ def _read(path: Path) -> tuple[_Manifest, _Snapshot]:
     except (ValueError, RecursionError, AttributeError, TypeError) as error:
         detail = ".".join(map(str, error.errors()[0]["loc"])) if isinstance(error, ValidationError) else ""
         raise fault(f"{path}  {detail}".rstrip(), "This is not a whole manifest of Jumar's.", fix) from None
-    if not manifest.snapshot:
+    if not manifest.snapshot or f"config/recipes/{manifest.recipe}.yaml" not in manifest.snapshot.files:
         raise fault(path, "This result was not made by `snakemake`, and has no recipe.", "Name a later stage's result.")
     return manifest, manifest.snapshot
 
 
-class _Dumper(yaml.SafeDumper):
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        """`"1e-6"` is text to YAML 1.1 even without quotes, but not to Jumar."""
-        plain = typed(Unquoted(text)) == text and text.isprintable()
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style=None if plain else '"')
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
-
-
 def _files(manifest: _Manifest, snapshot: _Snapshot, source: Path) -> dict[str, bytes]:
-    documents = {f"config/recipes/{manifest.recipe}.yaml": snapshot.recipe}
-    documents |= {f"envs/{name}.yaml": stack for name, stack in snapshot.stacks.items()}
-    options: dict[str, Any] = {"Dumper": _Dumper, "sort_keys": False, "allow_unicode": True, "width": 120}
-    files = {name: yaml.dump(values, **options).encode() for name, values in documents.items()}
+    files = {}
     if manifest.resolved:
         files[PROJECT_RESOLVED] = json.dumps(manifest.resolved, indent=1).encode() + b"\n"
     for name, entry in snapshot.files.items():
@@ -140,20 +121,22 @@ def _write(path: Path, content: bytes) -> None:
 
 def _lacking(snapshot: _Snapshot, project: Project, results: Path, recipe: str) -> list[dict[str, Any]]:
     """What the user has put elsewhere, with an edit of the recipe, is left to the fingerprints to judge."""
-    value = project.recipe(recipe).value
-    places = [project.path(written) for written in ("patches", "envs", *written_paths(value))]
+    runs = [project.recipe(name).value for name in project.points(recipe) or [recipe]]
+    places = [
+        project.root / Path(name).expanduser() for run in runs for name in ("patches", "envs", *written_paths(run))
+    ]
     lacking = []
     for name, entry in snapshot.bring.items():
-        path = project.path(name)
+        path = project.root / Path(name).expanduser()  # a shipped file of that name is another one
         if not any(map(path.is_relative_to, places)):
             continue
         if not path.is_file():
             lacking.append({"path": str(path), **entry.model_dump(), "flaw": "missing"})
         elif path.stat().st_size != entry.size or content_of([path], results)[path] != entry.checksum:
             lacking.append({"path": str(path), **entry.model_dump(), "flaw": "differs"})
-    origin = value.train and value.train.continue_from
-    if origin and not (run := results / "store/train" / origin).is_dir():
-        lacking.append({"path": str(run), "size": None, "checksum": None, "flaw": "missing"})
+    for origin in sorted({run.train.continue_from for run in runs if run.train and run.train.continue_from}):
+        if not (path := results / "store/train" / origin).is_dir():
+            lacking.append({"path": str(path), "size": None, "checksum": None, "flaw": "missing"})
     return lacking
 
 
@@ -170,6 +153,6 @@ def _mismatch(plan: Plan, manifest: _Manifest, snapshot: _Snapshot, edited: list
     now = {label: step.fingerprint for label, step in plan.steps.items()}
     first = next((label for label, value in snapshot.steps.items() if now.get(label) != value), manifest.stage)
     fixes = [f"{name} was edited; remove it to have it written again." for name in edited]
-    fixes += [f"`{name}` was withheld as a secret." for name in snapshot.withheld if "variables." not in name]
+    fixes += [f"{name} was withheld as a secret." for name in snapshot.withheld if "variables." not in name]
     fix = "\n".join(fixes) or f"Check the files that you brought, or use Jumar {manifest.jumar}, which made the result."
     return fault(plan.setup.project.root, f"The fingerprints differ, first at the step `{first}`.", fix)

@@ -1,13 +1,18 @@
 """What a manifest says of the project that made it: enough for `jumar reproduce` to write that project again."""
 
 import base64
+import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
 
+import yaml
+
+from jumar.config.document import Unquoted
 from jumar.config.recipe import Recipe
-from jumar.config.setup import Setup
+from jumar.config.schema import typed
+from jumar.config.setup import Setup, load_setup
 from jumar.config.verl.release import OWN
 from jumar.data.plan import recipe_parts
 from jumar.data.sources import local_files
@@ -15,47 +20,51 @@ from jumar.envs.plan import lock_pins
 from jumar.importer.concealing import Secrets
 from jumar.models.plan import local_files as model_files
 from jumar.quant.calibration import calibration_setup
-from jumar.secrets import is_secret, redact, without_password
+from jumar.secrets import is_secret, redact, without_password, without_secrets
 from jumar.store.checksums import content_of
 from jumar.workflow.plan import Plan
 
 # Every manifest of a run has a copy, and `status` reads them all.
-LARGEST_FILE, ALL_DATA = 1 << 20, 1 << 18
-WITHHELD = "***"
+_LARGEST_FILE, _ALL_DATA = 1 << 20, 1 << 18
 _PATH_KEYS = {"file", "test_file", "path", "shape", "prompts"}
-_FREE_FORM_KEYS = {"overrides", "arguments", "request", "kwargs", "config", "variables", "build_variables"}
+_VARIABLES_KEYS = {"variables", "build_variables"}
+_FREE_FORM_KEYS = {"overrides", "settings", "arguments", "request", "kwargs", "config", *_VARIABLES_KEYS}
 
 
 def take_snapshot(plan: Plan) -> dict[str, Any]:
-    setup = plan.setup
-    packing = _Packing(setup)
-    setups = [setup]
-    if (quantize := setup.recipe.value.quantize) and quantize.method == "calibrated":
-        setups.append(calibration_setup(setup))
-    stacks = {each.stack.name: packing.stack(each) for each in setups}
+    setup, packing = plan.setup, _Packing()
+    name, points = setup.recipe.name, setup.project.points(setup.recipe.name)
+    for each in [load_setup(setup.project, point, setup.site) for point in points] or [setup]:
+        _with_paths(each.recipe.document.values, partial(packing.own_file, each))
+        packing.stack(each)
+        if (quantize := each.recipe.value.quantize) and quantize.method == "calibrated":
+            packing.stack(calibration_setup(each))
+    # A stage that was switched off is left out: `quantize:` alone would ask for it.
+    values = {key: value for key, value in setup.recipe.document.values.items() if value is not None}
+    packing.document(f"config/recipes/{name}.yaml", _with_paths(values, lambda path: packing.moved.get(path, path)))
+    sums = content_of(list(packing.large.values()), setup.results)
     return {
-        "recipe": packing.recipe(),
-        "stacks": stacks,
         "steps": {label: step.fingerprint for label, step in plan.steps.items()},
         "files": packing.files,
-        "bring": packing.to_bring(),
-        "withheld": packing.withheld,
+        "bring": {name: {"size": path.stat().st_size, "checksum": sums[path]} for name, path in packing.large.items()},
+        "withheld": list(packing.withheld),
     }
 
 
 def written_paths(recipe: Recipe) -> list[str]:
     """Every file and folder of the user's that a recipe names."""
     found: list[str] = []
-
-    def note(written: str) -> str:
-        found.append(written)
-        return written
-
-    _with_paths(recipe.model_dump(exclude_unset=True), note)
+    _with_paths(recipe.model_dump(exclude_unset=True), found.append)
     return found
 
 
-def _with_paths(value: Any, change: Callable[[str], str], key: str = "") -> Any:
+def is_inside(name: str) -> bool:
+    """Whether a project can hold a file under this name."""
+    path = PurePath(name)
+    return bool(path.parts) and not (path.is_absolute() or name[0] == "~" or ".." in path.parts)
+
+
+def _with_paths(value: Any, change: Callable[[str], object], key: str = "") -> Any:
     if isinstance(value, dict) and key not in _FREE_FORM_KEYS:
         return {name: _with_paths(item, change, name) for name, item in value.items()}
     if isinstance(value, list):
@@ -63,98 +72,85 @@ def _with_paths(value: Any, change: Callable[[str], str], key: str = "") -> Any:
     return change(value) if isinstance(value, str) and value and key in _PATH_KEYS else value
 
 
+class _Dumper(yaml.SafeDumper):
+    """Writes each value as the user did: Jumar tells `1e-6` from `"1e-6"`, and names a sweep's runs by the spelling."""
+
+    def unquoted(self, text: Unquoted) -> yaml.ScalarNode:
+        return self.represent_scalar(self.resolve(yaml.ScalarNode, text, (True, False)), str(text))  # type: ignore[no-untyped-call]
+
+    def text(self, text: str) -> yaml.ScalarNode:
+        plain = typed(Unquoted(text)) == text and text.isprintable()
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style=None if plain else '"')
+
+
+_Dumper.add_representer(Unquoted, _Dumper.unquoted)
+_Dumper.add_representer(str, _Dumper.text)
+
+
 class _Packing:
-    def __init__(self, setup: Setup) -> None:
-        self._setup, self._project = setup, setup.project
+    def __init__(self) -> None:
         self.files: dict[str, dict[str, str]] = {}
-        self.withheld: list[str] = []
-        self._large: dict[str, Path] = {}
+        self.large: dict[str, Path] = {}
+        self.moved: dict[str, str] = {}
+        """Where the new project has a small file that lay outside this one."""
+        self.withheld: dict[str, None] = {}
 
-    def recipe(self) -> dict[str, Any]:
-        dumped = self._setup.recipe.value.model_dump(exclude_unset=True, exclude={"extend", "sweep"})
-        values = {
-            key: value for key, value in dumped.items() if value is not None
-        }  # `quantize:` alone would ask for it
-        written: dict[str, Any] = self._without_secrets(_with_paths(values, self._own), ())
-        return written
+    def document(self, name: str, values: dict[str, Any]) -> None:
+        values = self._without_secrets({key: value for key, value in values.items() if key != "extend"}, name, ())
+        text = yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=math.inf)
+        self.files[name] = {"text": text}
 
-    def stack(self, setup: Setup) -> dict[str, Any]:
-        stack = setup.stack.value
-        self._carry(f"envs/{stack.lock}", "".join(f"{pin}\n" for pin in lock_pins(setup)).encode())
+    def stack(self, setup: Setup) -> None:
+        stack, project = setup.stack.value, setup.project
+        if (file := f"envs/{setup.stack.name}.yaml") in self.files:
+            return
+        self.document(file, setup.stack.document.values)
+        lock = f"envs/{stack.lock}"
+        self._pack(lock, project.path(lock), "".join(f"{pin}\n" for pin in lock_pins(setup)).encode())
         for patch in (patch for source in stack.sources.values() for patch in source.patches if not patch.source):
-            self._pack(name := f"patches/{patch.path}", self._project.path(name))
-        if (keys := self._project.root / (name := f"{OWN}/{stack.verl}.keys")).is_file():
+            self._pack(name := f"patches/{patch.path}", project.path(name))
+        if (keys := project.root / (name := f"{OWN}/{stack.verl}.keys")).is_file():
             self._pack(name, keys)
-        values = stack.model_dump(exclude_unset=True, exclude={"extend"})
-        written: dict[str, Any] = self._without_secrets(values, (setup.stack.name,))
-        return written
 
-    def to_bring(self) -> dict[str, dict[str, Any]]:
-        sums = content_of(list(self._large.values()), self._setup.results)
-        return {name: {"size": path.stat().st_size, "checksum": sums[path]} for name, path in self._large.items()}
-
-    @cached_property
-    def _data(self) -> list[Path]:
-        parts = recipe_parts(self._setup) if self._setup.recipe.value.data else []
-        return [path for part in parts for paths in local_files(part, self._project).values() for path in paths]
-
-    def _own(self, written: str) -> str:
-        """Returns the path that the new project will have it under."""
-        place, model = self._project.path(written), self._setup.recipe.value.model
-        if written == model.path:
-            self._large |= {str(PurePath(written, name)): path for name, path in model_files(self._setup).items()}
-            return written
-        data = [path for path in self._data if path.is_relative_to(place)]
+    def own_file(self, setup: Setup, written: str) -> None:
+        place, recipe = setup.project.path(written), setup.recipe.value
+        if written == recipe.model.path:
+            self.large |= {str(PurePath(written, name)): path for name, path in model_files(setup).items()}
+            return
+        parts = recipe_parts(setup) if recipe.data else []
+        all_data = {path for part in parts for paths in local_files(part, setup.project).values() for path in paths}
+        data = sorted(path for path in all_data if path.is_relative_to(place))
         paths = data or [path for path in (place, place / "config.json") if path.is_file()]
-        sizes = [path.stat().st_size for path in set(self._data if data else paths)]
-        if sum(sizes) > (ALL_DATA if data else LARGEST_FILE):
-            self._large |= {str(written / path.relative_to(place)): path for path in paths}
-            return written
+        if sum(path.stat().st_size for path in (all_data if data else paths)) > (_ALL_DATA if data else _LARGEST_FILE):
+            self.large |= {str(written / path.relative_to(place)): path for path in paths}
+            return
         if not is_inside(written):  # the file's own name stays: it names the rows' source
-            written = f"files/{len(self.files)}/{place.name}"
+            written = self.moved.setdefault(written, f"files/{len(self.moved) + 1}/{place.name}")
         for path in paths:
             self._pack(str(written / path.relative_to(place)), path)
-        return written
 
-    def _pack(self, name: str, path: Path) -> None:
-        if path.stat().st_size > LARGEST_FILE or _holds_secret(content := path.read_bytes()):
-            self._large[name] = path
-        else:
-            self._carry(name, content)
+    def _pack(self, name: str, path: Path, content: bytes | None = None) -> None:
+        """A file with a token in its text is handed over by its owner, not by a manifest."""
+        if path.stat().st_size <= _LARGEST_FILE:
+            text = (content := content or path.read_bytes()).decode(errors="replace")
+            if Secrets([], []).hidden(text) == text:
+                is_text = text.encode() == content
+                self.files[name] = {"text": text} if is_text else {"base64": base64.b64encode(content).decode()}
+                return
+        self.large[name] = path
 
-    def _carry(self, name: str, content: bytes) -> None:
-        try:
-            self.files[name] = {"text": content.decode()}
-        except UnicodeDecodeError:
-            self.files[name] = {"base64": base64.b64encode(content).decode()}
-
-    def _without_secrets(self, value: Any, keys: tuple[str, ...]) -> Any:
+    def _without_secrets(self, value: Any, file: str, keys: tuple[str, ...]) -> Any:
         if isinstance(value, list):
-            return [self._without_secrets(item, keys) for item in value]
+            return [self._without_secrets(item, file, keys) for item in value]
+        if isinstance(value, dict) and _VARIABLES_KEYS.intersection(keys[-1:]):  # as the fingerprint sees them
+            secret = (name for name, item in value.items() if is_secret(name) or redact(item) != item)
+            self.withheld |= {f"{file}  {'.'.join((*keys, name))}": None for name in secret}
+            return {name: value[name] if item == value[name] else item for name, item in without_secrets(value).items()}
         if isinstance(value, dict):
-            if keys[-1:] in (("variables",), ("build_variables",)):  # as the fingerprint sees them
-                self.withheld += [
-                    ".".join((*keys, name)) for name in value if is_secret(name) or redact(value[name]) != value[name]
-                ]
-                return {name: redact(item) for name, item in value.items() if not is_secret(name)}
-            return {name: self._without_secrets(item, (*keys, name)) for name, item in value.items()}
-        if not isinstance(value, str):
-            return value
-        if keys[-1] == "git":
-            return without_password(value)
-        pair = f"{keys[-1].rpartition('.')[2]}={value}"
-        if _FREE_FORM_KEYS.intersection(keys) and Secrets([], [pair]).within(pair):
-            self.withheld.append(".".join(keys))
-            return WITHHELD
+            return {name: self._without_secrets(item, file, (*keys, name)) for name, item in value.items()}
+        if isinstance(value, str) and keys[-1] == "git":
+            return without_password(str(value))
+        if isinstance(value, str) and Secrets([], [pair := f"{keys[-1].rpartition('.')[2]}={value}"]).within(pair):
+            self.withheld[f"{file}  {'.'.join(keys)}"] = None
+            return "***"
         return value
-
-
-def is_inside(name: str) -> bool:
-    """Whether a project can hold a file under this name, beside its results."""
-    path = PurePath(name)
-    return bool(path.parts) and not (path.is_absolute() or name[0] == "~" or ".." in path.parts)
-
-
-def _holds_secret(content: bytes) -> bool:
-    """A token in a file's own text. Such a file is handed over by its owner, not by a manifest."""
-    return Secrets([], []).hidden(text := content.decode(errors="replace")) != text
