@@ -8,6 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from figures import figure
+
 from jumar.config.project import Project
 from jumar.store.files import write_text
 from jumar.store.job import Job, Outcome, execute
@@ -41,7 +43,7 @@ def recipe(root, number):
     return f"r{number}"
 
 
-def timed(root, *argv, runs=RUNS):
+def timed(size, root, *argv, runs=RUNS):
     def cpu():
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
@@ -50,33 +52,30 @@ def timed(root, *argv, runs=RUNS):
         subprocess.run([PROGRAMS / argv[0], *argv[1:]], cwd=root, check=True, capture_output=True)
         return cpu() - before
 
-    print(f"  {' '.join(argv):32} {min(once() for _ in range(runs)):5.2f} s", flush=True)
+    figure(f"{size}: {' '.join(argv)}, CPU", min(once() for _ in range(runs)), "s")
 
 
-def one_recipe(root):
-    timed(root, "jumar", "status", "r0")
-    timed(root, "snakemake", "all_r0")
+def one_recipe(size, root):
+    timed(size, root, "jumar", "status", "r0")
+    timed(size, root, "snakemake", "all_r0")
 
 
 with tempfile.TemporaryDirectory() as scratch:
     os.fsync = lambda _: None  # only while this script fills the store
     create_project(root := Path(scratch))
     train = finish(root, recipe(root, 0)).steps["train"].folder(root / "results")
-    print("one recipe's results")
-    one_recipe(root)
+    one_recipe("one recipe", root)
 
     number = 0
     while len(list(root.glob("results/store/*/[!.]*"))) < RESULTS:
         finish(root, name := recipe(root, number := number + 1))
         if number >= RECIPES:
             (root / f"config/recipes/{name}.yaml").unlink()
-    print(f"{RESULTS:,} results, of which {RECIPES} recipes mean seven in ten")
-    one_recipe(root)
-    timed(root, "jumar", "status", runs=1)
-    timed(root, "jumar", "gc", runs=1)
-    timed(root, "jumar", "gc", "--delete", "--also=trained", runs=1)
+    one_recipe(size := f"{RESULTS:,} results", root)
+    timed(size, root, "jumar", "status", runs=1)
+    timed(size, root, "jumar", "gc", runs=1)
+    timed(size, root, "jumar", "gc", "--delete", "--also=trained", runs=1)
 
-    print(f"a training run with {FILES:,} files")
     entry = read_manifest(train)["files"]["report.html"]
     names = [f"checkpoints/{n // 1000}/shard-{n}.distcp" for n in range(FILES)]
     for name in names[::1000]:
@@ -89,5 +88,5 @@ with tempfile.TemporaryDirectory() as scratch:
     for stage in ("export", "quantize", "eval", "serve", "report"):
         shutil.rmtree(root / "results/store" / stage)
     finish(root, "r0")
-    one_recipe(root)
+    one_recipe(f"{FILES:,} files", root)
     print(f"load {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")

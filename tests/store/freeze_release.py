@@ -100,7 +100,7 @@ def write_project(root):
 
 
 def anonymous(entry):
-    return entry.replace(uid=0, gid=0, uname="", gname="", mtime=1_700_000_000)
+    return entry.replace(uid=0, gid=0, uname="", gname="", mtime=1_700_000_000, deep=False)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,6 @@ from store.finishing import finish, plans, stand_in
 from support.project import Workspace
 from support.samples import model_files, save_files
 
-from jumar.config.project import Project
 from jumar.errors import JumarError
 from jumar.gc.find import Request, find
 from jumar.gc.remove import remove
@@ -63,6 +63,24 @@ def test_it_only_lists_until_told_and_spares_trained_weights_until_asked(own, ol
     assert (to_run(own), gc()) == (set(), {})
 
 
+def test_what_takes_no_training_to_make_again_needs_no_asking(own, gc):
+    before = finish(own.root, "mine")
+    own.edit(MINE, "quantize:", "quantize: {mtp: drop}")
+    finish(own.root, "mine")
+    assert gc() == {before[label]: "superseded" for label in ("quantize", "eval-w8a8", "report")}
+    (before["export"] / "content").unlink()
+    assert gc() == {}
+
+
+def test_a_forced_runs_earlier_weights_are_trained_weights(own, gc):
+    finish(own.root, "mine", only="export")
+    [plan] = plans(own.root, "mine")
+    execute(Job(plan.steps["train"], plan.setup, forced=True), lambda job: replace(stand_in(job), files=None))
+    finish(own.root, "mine", only="export")
+    assert gc() == {}
+    assert set(gc("--also=trained")) == set(own.root.glob("results/store/*/replaced/*")) != set()
+
+
 def test_a_named_folder_goes_alone_unless_it_is_needed(own, old, gc):
     assert gc("--delete", old["train"].name) == {old["train"]: "trained"}
     assert (old["train"].exists(), old["env"].exists()) == (False, True)
@@ -89,7 +107,7 @@ def test_a_running_step_or_server_keeps_its_inputs(own, old, gc):
 
 
 def test_what_is_claimed_between_the_list_and_the_answer_stays(own, old):
-    listed = find(request := Request(Project(own.root), own.root / "results")).chosen
+    listed = find(request := Request(own.root, own.root / "results")).chosen
     with claim(request.results, [f"env/{old['env'].name}"]):
         assert remove(request, listed) == {old["env"]: "it has come into use"}
     assert (old["env"].exists(), old["eval-base"].exists()) == (True, False)

@@ -108,6 +108,13 @@ def test_deleting_checkpoints_does_not_make_later_targets_train_again(finished):
     assert to_run(finished, "eval") == set()
 
 
+def test_a_survey_reads_each_manifest_once(finished, monkeypatch):
+    read = []
+    monkeypatch.setattr("jumar.store.survey.read_manifest", lambda folder: read.append(folder) or manifest(folder))
+    assert to_run(finished, "all") == set()
+    assert len(read) == len(set(read)) == len(finished.steps)
+
+
 def test_a_result_of_a_newer_release_is_refused_and_left_alone(plan):
     (finish(plan, "data") / ".manifest").write_text('{"format_version": 99}')
     with pytest.raises(JumarError, match="newer release"):

@@ -31,7 +31,7 @@ def gc(
     from jumar.config.project import Project
     from jumar.gc import listing
     from jumar.gc.find import Request, find
-    from jumar.gc.remove import remove
+    from jumar.gc.remove import IN_USE, remove
     from jumar.gc.sizes import measure
 
     if names and also:
@@ -40,7 +40,7 @@ def gc(
         )
     show_progress()
     project = Project(Path.cwd())
-    request = Request(project, project.path(project.site(site).value.results), also or [], names or [])
+    request = Request(project.root, project.path(project.site(site).value.results), also or [], names or [])
     findings = find(request)
     measure(findings.items)
     chosen = findings.chosen
@@ -59,4 +59,4 @@ def gc(
         for path, why in stayed.items():
             print(f"Not removed: {path}: {why}.")
         print(f"Freed {listing.total([item for item in chosen if item.path not in stayed])}.")
-    raise typer.Exit(1 if stayed else 0)
+    raise typer.Exit(1 if set((stayed or {}).values()) - {IN_USE} else 0)

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from jumar.config.project import Project
 from jumar.errors import JumarError, fault, raise_all, suggest
-from jumar.gc.folders import Folder, Folders, entries
+from jumar.gc.folders import Folders, entries
 from jumar.gc.kinds import BY_DEFAULT, ON_REQUEST, Item
 from jumar.gc.needs import Needs
 from jumar.gc.spare import leftovers_in, means_to_an_end, outside_results
@@ -16,7 +18,7 @@ from jumar.train.checkpoints import CHECKPOINTS
 
 @dataclass(frozen=True)
 class Request:
-    project: Project
+    root: Path
     results: Path
     also: Collection[str] = ()
     names: Collection[str] = ()
@@ -35,14 +37,12 @@ class Findings:
 
 
 def find(request: Request) -> Findings:
-    if not (request.project.root / "config/recipes").is_dir():  # without its recipes, all would look unneeded
-        raise fault(
-            request.project.root, "This is no project: it has no config/recipes/.", "Run this in the project's folder."
-        )
+    if not (request.root / "config/recipes").is_dir():  # without its recipes, all would look unneeded
+        raise fault(request.root, "This is no project: it has no config/recipes/.", "Run this in the project's folder.")
     folders = Folders(request.results)
-    needs = Needs(request.project, request.results, folders)
+    needs = Needs(Project(request.root), request.results, folders)
     reasons = {key: needs.reason(key) or folder.why_not_ours() for key, folder in folders.items()}
-    items = _unneeded([folder for key, folder in folders.items() if not reasons[key]])
+    items = _unneeded({key for key in folders if not reasons[key]}, folders)
     items |= {str(item.path.relative_to(request.results / "store")): item for item in means_to_an_end(needs)}
 
     named = {_identity(name, request): name for name in request.names}
@@ -55,36 +55,47 @@ def find(request: Request) -> Findings:
     for item in items.values():
         choose(item)
     reasons |= _withdraw_linked(items, folders)
-    staying = {key for key in folders if key not in items or items[key].released or not items[key].chosen}
+    staying = _staying(items, folders)
     idle = [folders[key] for key in sorted(staying - needs.running) if not folders[key].why_not_ours()]
     rest = [item for folder in idle for item in leftovers_in(folder)]
     rest += outside_results(needs, staying | needs.running)
     order = [*BY_DEFAULT, *ON_REQUEST]
     found = sorted([*items.values(), *map(choose, rest)], key=lambda item: (order.index(item.kind), item.path))
-    kept = {folders[key].path: why for key, why in reasons.items() if why and (key not in items or items[key].released)}
+    kept = {folder.path: why for key, folder in folders.items() if key in staying and (why := reasons[key])}
     unmet = named.keys() - {_place(item.path) for item in found if item.chosen}
     raise_all(_refusal(named[place], place, kept, folders) for place in sorted(unmet))
     return Findings([item for item in found if item.chosen or not named], kept, needs.warnings)
 
 
-def _unneeded(unneeded: list[Folder]) -> dict[str, Item]:
-    """What was made from trained weights goes with them, and so does their data, whose files may have changed."""
-    runs = [folder for folder in unneeded if folder.stage == "train" and entries(folder.path / CHECKPOINTS)]
-    trained = {key for run in runs for key in [run.key, *(key for key in run.needs if key.startswith("data/"))]}
-    trained |= {
-        folder.key
-        for folder in unneeded
-        if folder.stage != "train" and any(key.startswith(("train/", "export/")) for key in folder.needs)
-    }
-    kinds = dict.fromkeys((each.key for each in unneeded if each.is_replaced), "replaced")
-    kinds |= dict.fromkeys(trained, "trained")
-    return {folder.key: Item(kinds.get(folder.key, "superseded"), folder.path) for folder in unneeded}
+def _unneeded(keys: set[str], folders: Folders) -> dict[str, Item]:
+    @cache
+    def is_trained(key: str) -> bool:
+        """Whether it would take training to make it again."""
+        if key not in keys:
+            return False
+        if folders[key].stage == "train":
+            return bool(entries(folders[key].path / CHECKPOINTS))
+        return any(is_trained(entry["key"]) or is_lost(entry) for entry in folders[key].inputs)
+
+    def is_lost(entry: dict[str, Any]) -> bool:
+        source = folders.get(entry["key"])
+        return entry["key"].startswith(("train/", "export/")) and (not source or source.content != entry["content"])
+
+    trained = set(filter(is_trained, keys))
+    # The files that their data came from may have changed since.
+    trained |= {need for key in trained for need in folders[key].needs if need.startswith("data/")}
+    kinds = {key: "replaced" if folders[key].is_replaced else "superseded" for key in keys}
+    return {key: Item("trained" if key in trained else kinds[key], folders[key].path) for key in keys}
+
+
+def _staying(items: dict[str, Item], folders: Folders) -> set[str]:
+    return {key for key in folders if key not in items or items[key].released or not items[key].chosen}
 
 
 def _withdraw_linked(items: dict[str, Item], folders: Folders) -> dict[str, str]:
     """A folder stays as long as one that stays links into it."""
     reasons = {}
-    waiting = [key for key in folders if key not in items or items[key].released or not items[key].chosen]
+    waiting = sorted(_staying(items, folders))
     while waiting and items:
         holder = waiting.pop()
         for key in {key for link in folders[holder].links() for key in folders.reached_through(link)} - {holder}:

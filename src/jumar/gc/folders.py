@@ -11,7 +11,7 @@ from typing import Any
 from jumar.errors import JumarError
 from jumar.store.files import read_json
 from jumar.store.job import REPLACED
-from jumar.store.manifest import MANIFEST, SEALED_COPY, Manifest, read_manifest
+from jumar.store.manifest import MANIFEST, SEALED_COPY, Manifest, content_digest, damage, read_manifest
 from jumar.store.step import FORMATS
 from jumar.store.survey import STARTED
 
@@ -39,6 +39,15 @@ class Folder:
             return read_json(self.path / STARTED) or {}
         return {}
 
+    @cached_property
+    def content(self) -> str | None:
+        """As the manifests of what was made from it name it, if it is whole."""
+        return content_digest(self.manifest) if self.manifest and not damage(self.path, self.manifest) else None
+
+    @property
+    def inputs(self) -> list[dict[str, Any]]:
+        return list((self.manifest or {}).get("inputs", {}).values())
+
     @property
     def recipe(self) -> str | None:
         recipe: str | None = self.started.get("recipe") or (self.manifest or {}).get("recipe")
@@ -47,8 +56,7 @@ class Folder:
     @property
     def needs(self) -> list[str]:
         """The keys of all that it was made from."""
-        direct = [entry["key"] for entry in (self.manifest or {}).get("inputs", {}).values()]
-        return [*self.started.get("needs", []), *direct]
+        return [*self.started.get("needs", []), *(entry["key"] for entry in self.inputs)]
 
     def why_not_ours(self) -> str | None:
         if self.path.is_symlink():
@@ -56,7 +64,7 @@ class Folder:
         if not os.access(self.path, os.R_OK | os.W_OK | os.X_OK):
             return "you may not write to it"
         if self.stage not in FORMATS or not _NAME.fullmatch(self.path.name):
-            return "it is no result of this release"
+            return "it is no stage's result"
         if not self.manifest and any((self.path / name).exists() for name in (MANIFEST, SEALED_COPY)):
             return "its manifest is damaged, or of a newer release"
         return None if self.manifest or self.started else "Jumar has left no record in it"

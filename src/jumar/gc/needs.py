@@ -16,7 +16,7 @@ from jumar.store.links import RESERVED_NAMES
 from jumar.store.lock import is_locked
 from jumar.store.survey import Survey
 from jumar.train.checkpoints import last_complete
-from jumar.train.lineage import find_origin
+from jumar.train.lineage import find_origin, read_runs
 from jumar.workflow.plan import Plan
 from jumar.workflow.snapshot import written_paths
 from jumar.workflow.sweep import plans_of
@@ -33,6 +33,7 @@ class Needs:
         """What the project's recipes mean, with the reason. A part of such a result may be spare."""
         self.whole: dict[str, str] = {}
         """What is needed for any other reason."""
+        self._runs = read_runs(results)
         self._by_fingerprint = defaultdict(list)
         for key in folders:
             for fingerprint in FINGERPRINT.findall(key):
@@ -103,7 +104,11 @@ class Needs:
                 named |= self.folders.reached_through(each)
         self._keep(named, f"the recipe `{name}` names it")
         train = plan.steps.get("train")
-        if train and self._is_starting(train.folder(self.results)) and (origin := find_origin(setup, train)):
+        if (
+            train
+            and self._is_starting(train.folder(self.results))
+            and (origin := find_origin(setup, train, self._runs))
+        ):
             self._keep([f"train/{origin.run.name}"], f"`{name}` will continue from it")
 
     def _keep_all_of(self, name: str, error: JumarError) -> None:

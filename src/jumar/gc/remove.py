@@ -17,6 +17,8 @@ from jumar.store.links import RESERVED_NAMES
 from jumar.store.lock import lock_file
 from jumar.store.manifest import read_manifest, write_manifest
 
+IN_USE = "it has come into use"
+
 
 def remove(request: Request, listed: list[Item]) -> dict[Path, str]:
     """Returns why an item stayed after all. Runs that start meanwhile wait only until the items are moved away."""
@@ -25,7 +27,7 @@ def remove(request: Request, listed: list[Item]) -> dict[Path, str]:
         if None in claims(results):
             raise fault(results, "A run could not note what it needs: the disk was full.", "Stop that run first.")
         still = {(item.kind, item.path) for item in find(request).chosen}
-        stayed = {item.path: "it has come into use" for item in listed if (item.kind, item.path) not in still}
+        stayed = {item.path: IN_USE for item in listed if (item.kind, item.path) not in still}
         homes = [home.path for home in entries(results) if home.name not in RESERVED_NAMES]
         links = [link for home in homes for link in links_below(home, 3) if link.exists()]
         for item in (item for item in listed if item.path not in stayed):

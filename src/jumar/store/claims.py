@@ -77,7 +77,7 @@ def drop_dead_claims(results: Path) -> None:
 
 def used_by_other_projects(results: Path, project: Path) -> dict[str, str]:
     """Each key with who uses it. A project that was deleted uses nothing."""
-    used = {}
+    used: dict[str, str] = {}
     for note in filter(None, map(read_json, (results / _USERS).glob("[!.]*"))):
         root = Path(os.path.normpath(results.resolve() / note["project"]))
         with suppress(FileNotFoundError):

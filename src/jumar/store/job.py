@@ -107,12 +107,20 @@ def execute(job: Job, work: Callable[[Job], Outcome]) -> None:
         (folder / FAILURE).unlink(missing_ok=True)
         started = {"recipe": job.setup.recipe.name, "needs": needs, "inputs": inputs, "settings": job.step.settings}
         write_json(folder / STARTED, started)
-        _resolve_as_before(job, read_json(job.setup.project.root / PROJECT_RESOLVED) or {})
+        _resolve_as_before(job, _project_resolved(job.setup.project.root))
         began = time.time()
         with messages_kept(folder), _failure_recorded(folder):
             outcome = _from_bundle(job) or work(job)
             write_manifest(folder, _describe(job, outcome, survey, began))
         shutil.rmtree(folder / WORK, ignore_errors=True)
+
+
+def _project_resolved(root: Path) -> dict[str, Any]:
+    resolved = read_json(path) if (path := root / PROJECT_RESOLVED).exists() else {}
+    if not isinstance(resolved, dict):
+        fix = "Remove it: `jumar reproduce` writes it again, and without it branches are resolved anew."
+        raise fault(PROJECT_RESOLVED, "This is not a JSON object.", fix)
+    return resolved
 
 
 def _resolve_as_before(job: Job, resolved: dict[str, Any]) -> None:

@@ -85,7 +85,7 @@ def reproduce(source: Path, folder: Path, site_name: str) -> Reproduction:
 
 
 def _read(path: Path) -> tuple[_Manifest, _Snapshot]:
-    fix = f"Name a finished result's folder, or its {MANIFEST}."
+    fix = f"Name a finished result's folder, such as results/RECIPE/export, or its {MANIFEST}."
     if not path.is_file():
         raise fault(path, "There is no such file.", fix)
     try:

@@ -76,7 +76,7 @@ class _Dumper(yaml.SafeDumper):
     """Writes each value as the user did: Jumar tells `1e-6` from `"1e-6"`, and names a sweep's runs by the spelling."""
 
     def unquoted(self, text: Unquoted) -> yaml.ScalarNode:
-        return self.represent_scalar(self.resolve(yaml.ScalarNode, text, (True, False)), str(text))  # type: ignore[no-untyped-call]
+        return self.represent_scalar(self.resolve(yaml.ScalarNode, text, (True, False)), str(text))
 
     def text(self, text: str) -> yaml.ScalarNode:
         plain = typed(Unquoted(text)) == text and text.isprintable()
