@@ -40,6 +40,8 @@ def test_a_manifest_alone_gives_the_same_steps(own, handed, theirs, command, tmp
     own.write(
         "envs/own.yaml", "extend: base\nsources: {x: {git: 'git://a/x', ref: main, patches: [{path: own/x.patch}]}}"
     )
+    own.write("envs/量化.yaml", "extend: base")
+    own.write("prompts.txt", "One.\n")
     own.recipe("base", (own.root / MINE).read_text())
     own.recipe(
         "mine",
@@ -47,7 +49,8 @@ def test_a_manifest_alone_gives_the_same_steps(own, handed, theirs, command, tmp
         extend: base
         data: {{file: {outside}, encoding: gb18030, system: "two\\nlines: # no"}}
         reward: {{kwargs: {{a: "1e-6", b: 1e-6, c: 007, d: "null", e: null, f: [no, "true", ''], "1": 1_000}}}}
-        quantize: false
+        quantize: {{method: calibrated, calibration: {{stack: 量化, prompts: prompts.txt}}}}
+        evaluate: false
         """,
     )
     assert "&& snakemake export_mine" in command("reproduce", handed("export"), theirs)

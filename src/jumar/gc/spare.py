@@ -10,7 +10,7 @@ from jumar.gc.kinds import Item
 from jumar.gc.needs import Needs
 from jumar.store.job import WORK
 from jumar.store.step import Step
-from jumar.train.checkpoints import CHECKPOINTS
+from jumar.train.checkpoints import CHECKPOINTS, checkpoint_path
 
 TRASH = ".trash"
 # Not `nodes`, where pods announce themselves while nothing runs; nor the notes that save reading a model again.
@@ -35,19 +35,20 @@ def means_to_an_end(needs: Needs) -> Iterator[Item]:
         if folder.stage in ("model", "derive") and key not in goals and all(map(needs.survey.is_done, users)):
             yield Item("downloads", folder.path)
         elif folder.stage == "train" and exports and all(map(needs.survey.is_done, exports)):
-            export = needs.survey.manifest(exports[0]) or {}
-            if needs.survey.is_done(exports[0].inputs["train"]) and (parts := _for_training(folder, export["details"])):
+            chosen = {checkpoint_path(folder.path, step.settings.get("step", 0)) for step in exports}
+            has_own_weights = (needs.survey.manifest(exports[-1]) or {})["details"].get("made_by") == "saver"
+            if folder.content and (parts := _for_training(folder, chosen, has_own_weights)):
                 yield Item("optimizer", folder.path, parts)
 
 
-def _for_training(run: Folder, export: dict[str, object]) -> list[Path]:
-    """The weights stay, so that the export can be made again."""
+def _for_training(run: Folder, chosen: set[Path], has_own_weights: bool) -> list[Path]:
+    """The weights stay, so that each export can be made again."""
     if not (manifest := run.manifest) or not (last := manifest["details"].get("checkpoint")):
         return []
-    parts = [path for path in (run.path / CHECKPOINTS).glob("global_step_*") if path != run.path / last]
+    parts = [path for path in (run.path / CHECKPOINTS).glob("global_step_*") if path not in {run.path / last, *chosen}]
     names = [name for name in manifest["files"] if name.startswith(f"{last}/")]
     # Without data.pt, a longer run does not take this for a checkpoint to go on from. So it goes first.
-    spare = [f"{last}/data.pt", *(name for name in names if _is_optimizer(name, export.get("made_by") == "saver"))]
+    spare = [f"{last}/data.pt", *(name for name in names if _is_optimizer(name, has_own_weights))]
     still_there = [path for name in spare if (path := run.path / name).exists()]
     return still_there + sorted(parts)
 

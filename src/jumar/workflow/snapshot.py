@@ -3,6 +3,7 @@
 import base64
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
@@ -12,36 +13,41 @@ import yaml
 from jumar.config.document import Unquoted
 from jumar.config.recipe import Recipe
 from jumar.config.schema import typed
-from jumar.config.setup import Setup, load_setup
+from jumar.config.setup import Setup
 from jumar.config.verl.release import OWN
 from jumar.data.plan import recipe_parts
 from jumar.data.sources import local_files
 from jumar.envs.plan import lock_pins
 from jumar.importer.concealing import Secrets
 from jumar.models.plan import local_files as model_files
-from jumar.quant.calibration import calibration_setup
 from jumar.secrets import is_secret, redact, without_password, without_secrets
 from jumar.store.checksums import content_of
+from jumar.store.files import visible_files
+from jumar.store.step import make_step
 from jumar.workflow.plan import Plan
+from jumar.workflow.sweep import plans_of
 
 # Every manifest of a run has a copy, and `status` reads them all.
 _LARGEST_FILE, _ALL_DATA = 1 << 20, 1 << 18
-_PATH_KEYS = {"file", "test_file", "path", "shape", "prompts"}
+_PATH_KEYS = {"file", "test_file", "path", "folder", "shape", "prompts"}
 _VARIABLES_KEYS = {"variables", "build_variables"}
 _FREE_FORM_KEYS = {"overrides", "settings", "arguments", "request", "kwargs", "config", *_VARIABLES_KEYS}
 
 
 def take_snapshot(plan: Plan) -> dict[str, Any]:
     setup, packing = plan.setup, _Packing()
-    name, points = setup.recipe.name, setup.project.points(setup.recipe.name)
-    for each in [load_setup(setup.project, point, setup.site) for point in points] or [setup]:
-        _with_paths(each.recipe.document.values, partial(packing.own_file, each))
-        packing.stack(each)
-        if (quantize := each.recipe.value.quantize) and quantize.method == "calibrated":
-            packing.stack(calibration_setup(each))
+    name, project = setup.recipe.name, setup.project
+    for run in plans_of(project, name, setup.site)[:-1] if setup.recipe.value.sweep else [plan]:
+        _with_each(_PATH_KEYS, run.setup.recipe.document.values, partial(packing.own_file, run.setup))
+        built = {step.name for step in run.steps.values() if step.stage == "env"}
+        for stack in _each({"stack"}, run.setup.recipe.value.model_dump()):
+            if make_step("env", stack, {}).name in built:
+                packing.stack(replace(run.setup, stack=project.stack(stack)))
     # A stage that was switched off is left out: `quantize:` alone would ask for it.
     values = {key: value for key, value in setup.recipe.document.values.items() if value is not None}
-    packing.document(f"config/recipes/{name}.yaml", _with_paths(values, lambda path: packing.moved.get(path, path)))
+    packing.document(
+        f"config/recipes/{name}.yaml", _with_each(_PATH_KEYS, values, lambda path: packing.moved.get(path, path))
+    )
     sums = content_of(list(packing.large.values()), setup.results)
     return {
         "steps": {label: step.fingerprint for label, step in plan.steps.items()},
@@ -53,9 +59,7 @@ def take_snapshot(plan: Plan) -> dict[str, Any]:
 
 def written_paths(recipe: Recipe) -> list[str]:
     """Every file and folder of the user's that a recipe names."""
-    found: list[str] = []
-    _with_paths(recipe.model_dump(exclude_unset=True), found.append)
-    return found
+    return _each(_PATH_KEYS, recipe.model_dump(exclude_unset=True))
 
 
 def is_inside(name: str) -> bool:
@@ -64,12 +68,19 @@ def is_inside(name: str) -> bool:
     return bool(path.parts) and not (path.is_absolute() or name[0] == "~" or ".." in path.parts)
 
 
-def _with_paths(value: Any, change: Callable[[str], object], key: str = "") -> Any:
+def _each(keys: set[str], values: dict[str, Any]) -> list[str]:
+    found: list[str] = []
+    _with_each(keys, values, found.append)
+    return found
+
+
+def _with_each(keys: set[str], value: Any, change: Callable[[str], object], key: str = "") -> Any:
+    """A copy, in which each text under one of the keys is changed, in whichever section it stands."""
     if isinstance(value, dict) and key not in _FREE_FORM_KEYS:
-        return {name: _with_paths(item, change, name) for name, item in value.items()}
+        return {name: _with_each(keys, item, change, name) for name, item in value.items()}
     if isinstance(value, list):
-        return [_with_paths(item, change, key) for item in value]
-    return change(value) if isinstance(value, str) and value and key in _PATH_KEYS else value
+        return [_with_each(keys, item, change, key) for item in value]
+    return change(value) if isinstance(value, str) and value and key in keys else value
 
 
 class _Dumper(yaml.SafeDumper):
@@ -120,7 +131,8 @@ class _Packing:
         parts = recipe_parts(setup) if recipe.data else []
         all_data = {path for part in parts for paths in local_files(part, setup.project).values() for path in paths}
         data = sorted(path for path in all_data if path.is_relative_to(place))
-        paths = data or [path for path in (place, place / "config.json") if path.is_file()]
+        inside = [place / "config.json"] if written == recipe.model.shape else visible_files(place)
+        paths = data or [path for path in (place, *inside) if path.is_file() and "__pycache__" not in path.parts]
         if sum(path.stat().st_size for path in (all_data if data else paths)) > (_ALL_DATA if data else _LARGEST_FILE):
             self.large |= {str(written / path.relative_to(place)): path for path in paths}
             return
