@@ -40,8 +40,9 @@ class Needs:
                 self._by_fingerprint[fingerprint].append(key)
         self.running = self._running()
         self._keep(self.running, _RUNNING)
+        recipes = dict.fromkeys([*project.names("recipe", own=True), *project.names("recipe")])
         for site in self._sites():
-            for name in project.names("recipe"):
+            for name in recipes:
                 self._plan(name, site)
         for key, user in used_by_other_projects(results, project.root).items():
             self._keep([key], f"another project uses it: {user}")
