@@ -7,7 +7,8 @@ from jumar.data.catalog import CATALOG
 from jumar.data.plan import plan_data, recipe_parts
 from jumar.data.sources import Part, files_by_split, local_files
 from jumar.errors import changed_since_planned, fault
-from jumar.store.job import Job, Outcome
+from jumar.store.files import read_json, write_json
+from jumar.store.job import RESOLVED, Job, Outcome
 
 
 def run(job: Job) -> Outcome:
@@ -30,7 +31,9 @@ def _download(job: Job, part: Part, downloads: dict[str, Any]) -> Files:
 
     site, where = job.setup.site.value, part.where("dataset")
     repository = getattr(CATALOG[name], site.hub)
-    listing = list_repository(site, repository.name, "dataset", "main", where)
+    resolved, origin = read_json(job.folder / RESOLVED) or {}, f"{site.hub}/{name}"
+    listing = list_repository(site, repository.name, "dataset", resolved.get(origin, "main"), where)
+    write_json(job.folder / RESOLVED, resolved | {origin: listing.revision})
     files = [file for file in listing.files if file.name in repository.files]
     if len(files) < len(repository.files):
         raise fault(where, f"{repository.name} lacks {' or '.join(repository.files)}.", "Give a local `path`.")

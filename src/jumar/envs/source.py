@@ -14,10 +14,9 @@ from jumar.errors import fault
 from jumar.progress import log
 from jumar.secrets import redact, without_password
 from jumar.store.files import read_json, write_json
-from jumar.store.job import Job, Outcome
+from jumar.store.job import RESOLVED, Job, Outcome
 
 _COMMIT = re.compile(r"[0-9a-f]{7,40}")
-_RESOLVED = ".resolved"
 
 
 def run(job: Job) -> Outcome:
@@ -31,7 +30,7 @@ def _from_git(job: Job, tree: Path) -> dict[str, str]:
     name, source = source_of(job.setup, job.step)
     assert source.git and source.ref
     mirrors = job.setup.site.value.mirrors.git
-    ref = read_json(job.folder / _RESOLVED) or source.ref
+    ref = read_json(job.folder / RESOLVED) or source.ref
 
     def must(*arguments: str) -> str:
         if (result := git(tree, *arguments, mirrors=mirrors)).returncode:
@@ -59,7 +58,7 @@ def _from_git(job: Job, tree: Path) -> dict[str, str]:
         commit = must("rev-parse", "FETCH_HEAD^{commit}")
         if f"\ttag '{ref}'" in (tree / ".git/FETCH_HEAD").read_text():
             must("tag", "--force", "--no-sign", ref, commit)
-    write_json(job.folder / _RESOLVED, commit)
+    write_json(job.folder / RESOLVED, commit)
     must("checkout", "--quiet", "--detach", commit)
     if source.recursive:
         must("submodule", "update", "--quiet", "--init", "--recursive")

@@ -7,10 +7,8 @@ from jumar.models.plan import local_content, local_files
 from jumar.models.selection import is_model_file
 from jumar.quant.shard import read_header
 from jumar.store.files import link, read_json, write_json
-from jumar.store.job import Job, Outcome
+from jumar.store.job import RESOLVED, Job, Outcome
 from jumar.store.step import digest
-
-_RESOLVED = ".resolved"
 
 
 def run(job: Job) -> Outcome:
@@ -22,13 +20,13 @@ def _download(job: Job) -> Outcome:
     model = recipe.value.model
     assert model.hub
     repository = (model.modelscope or model.hub) if site.hub == "modelscope" else model.hub
-    resolved = read_json(job.folder / _RESOLVED) or {}
+    resolved = read_json(job.folder / RESOLVED) or {}
     revision = resolved.get(site.hub, model.revision)
     listing = list_repository(site, repository, "model", revision, recipe.document.where("model", "hub"))
     files = [file for file in listing.files if is_model_file(file.name)]
     if not any(file.name.endswith(".safetensors") for file in files):
         raise recipe.fault("model", "hub", cause=f"{repository} has no weights in the safetensors format.")
-    write_json(job.folder / _RESOLVED, resolved | {site.hub: listing.revision})
+    write_json(job.folder / RESOLVED, resolved | {site.hub: listing.revision})
     verified = fetch_all(f"download {job.step.name}", files, listing.headers, job.folder)
     return Outcome({"hub": site.hub, "repository": repository, "revision": listing.revision}, list(verified), verified)
 

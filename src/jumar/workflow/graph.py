@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from snakemake.logging import logger
 
 from jumar.config.project import Project
 from jumar.errors import JumarError, explained, fault, raise_all
+from jumar.store.claims import claim_for_run
 from jumar.store.manifest import MANIFEST
 from jumar.store.step import FORMATS
 from jumar.workflow.agenda import Agenda
@@ -60,6 +61,8 @@ class Graph:
             self._agenda = Agenda(project, project.site(str(workflow.config.get("site", "local"))))
         self.targets = _worth_a_rule(self._agenda.targets, workflow)
         self._started: set[str] = set()
+        self._claims: list[ExitStack] = []
+        self._snapshots: dict[str, dict[str, Any]] = {}
         self._linking = threading.Lock()
         self._workers: list[subprocess.Popen[bytes]] = []
 
@@ -133,7 +136,8 @@ class Graph:
         with subprocess.Popen([sys.executable, "-P", "-m", "jumar.workflow.worker"], stdin=subprocess.PIPE) as worker:
             assert worker.stdin
             self._workers.append(worker)
-            pickle.dump(Order(step, plan.setup, step.key in self._agenda.forced, str(log_file)), worker.stdin)
+            forced, snapshot = step.key in self._agenda.forced, self._snapshots[plan.setup.recipe.name]
+            pickle.dump(Order(step, plan.setup, forced, str(log_file), snapshot), worker.stdin)
             worker.stdin.flush()
             if (code := worker.wait()) < 0:
                 print(f"The {stage} stage was killed by signal {-code}. Give the same command again.", file=sys.stderr)
@@ -173,9 +177,17 @@ class Graph:
         return {*names} - points | {self._manifest(step.key) for name in points for step in self._agenda.goals[name]}
 
     def _decide(self) -> None:
-        self._agenda.decide()
+        agenda = self._agenda
+        if agenda.plans and not self._workflow.output_settings.dryrun:  # first: what is found finished must stay so
+            keys = {name: [step.key for step in plan.steps.values()] for name, plan in agenda.plans.items()}
+            self._claims.append(claim_for_run(agenda.survey.results, agenda.project.root, keys))
+        agenda.decide()
         if not self._workflow.output_settings.dryrun:
-            self._agenda.refresh_links()
+            agenda.refresh_links()
+            for name in {agenda.steps[key][1].setup.recipe.name for key in agenda.running} - self._snapshots.keys():
+                from jumar.workflow.snapshot import take_snapshot
+
+                self._snapshots[name] = take_snapshot(agenda.plans[name])
         # Snakemake takes a manifest that exists for finished work.
         self._workflow.dag.forcefiles |= {
             path for key in self._agenda.running if Path(path := self._manifest(key)).exists()

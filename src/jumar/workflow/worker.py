@@ -33,7 +33,7 @@ def _interrupt_once(*_: object) -> None:
 
 def main() -> int:
     order: Order = pickle.load(sys.stdin.buffer)
-    job = Job(order.step, order.setup, order.forced)
+    job = Job(order.step, order.setup, order.forced, order.snapshot)
     outlive_terminal()
     signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # hosts would take Ctrl-Z for a dead controller
     show_messages()
