@@ -2,6 +2,7 @@ import json
 import subprocess
 
 import pytest
+from store.finishing import finish
 from support.project import Workspace
 from support.samples import model_files, parquet
 from support.waiting import wait_for
@@ -36,3 +37,16 @@ def test_a_run_outlives_an_edit_and_gc_and_is_reproduced_as_it_was_planned(works
         theirs.site("local", mirrors={"huggingface": hub.url})
         theirs.build("mine", label)
     assert {revision for *_, revision in hub.downloads} == {"a" * 40}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("forced", "rules"),
+    [
+        ("export", ["eval", "eval", "eval", "export", "quantize", "report"]),
+        ("model", ["eval"] * 3 + ["model", "report"]),
+    ],
+)
+def test_steps_that_never_ran_follow_a_forced_one(own, forced, rules):
+    finish(own.root, "mine", only="quantize")
+    assert own.planned_rules("report_mine", "--forcerun", forced) == rules

@@ -21,7 +21,7 @@ from jumar.config.project import Project
 from jumar.errors import JumarError, explained, fault, raise_all
 from jumar.store.claims import claim_for_run
 from jumar.store.manifest import MANIFEST
-from jumar.store.step import FORMATS
+from jumar.store.step import FORMATS, with_ancestors
 from jumar.workflow.agenda import Agenda
 from jumar.workflow.order import Order
 from jumar.workflow.terminal import outlive_terminal
@@ -103,9 +103,10 @@ class Graph:
                     raise fault(wildcards.step, "A stored file is not a target.", f"Name one such as `{stage}_RECIPE`.")
             # Modification times mean nothing, and a finished step does not need an input that was deleted since.
             inputs = agenda.steps[key][0].inputs.values()
-            return [
-                ancient(self._manifest(e.key)) for e in inputs if e.key in agenda.running or agenda.survey.is_done(e)
-            ]
+            done = [e for e in inputs if e.key not in agenda.running and agenda.survey.is_done(e)]
+            # Snakemake skips all that follows an ancient input which exists and is made again, finished or not.
+            awaited = [e for e in [*inputs, *with_ancestors(done)] if {key, e.key} <= agenda.running]
+            return [*(ancient(self._manifest(e.key)) for e in done), *sorted({self._manifest(e.key) for e in awaited})]
 
         return manifests
 
@@ -163,6 +164,8 @@ class Graph:
         agenda.force(forced | {key for key in agenda.steps if self._manifest(key) in forced}, settings.forceall)
         settings.forcerun = {name for name in settings.forcerun if name not in {*agenda.goals, *FORMATS}}
         settings.targets, settings.until = self._as_files(settings.targets), self._as_files(settings.until)
+        if agenda.forced:  # no finished step leads to a forced download or environment
+            settings.targets = self._as_files({*asked}) | set(map(self._manifest, agenda.forced))
 
     def _is_ours(self, name: str) -> bool:
         """A name that nothing else can make is taken for a misspelt target."""
@@ -178,9 +181,9 @@ class Graph:
 
     def _decide(self) -> None:
         agenda = self._agenda
-        if agenda.plans and not self._workflow.output_settings.dryrun:  # first: what is found finished must stay so
-            keys = {name: [step.key for step in plan.steps.values()] for name, plan in agenda.plans.items()}
-            self._claims.append(claim_for_run(agenda.survey.results, agenda.project.root, keys))
+        # First, so that what is found finished stays so. A run that is refused leaves no store behind.
+        if not self._workflow.output_settings.dryrun and (agenda.survey.results / "store").exists():
+            self._claim()
         agenda.decide()
         if not self._workflow.output_settings.dryrun:
             agenda.refresh_links()
@@ -192,6 +195,11 @@ class Graph:
         self._workflow.dag.forcefiles |= {
             path for key in self._agenda.running if Path(path := self._manifest(key)).exists()
         }
+
+    def _claim(self) -> None:
+        agenda = self._agenda
+        if keys := {name: [step.key for step in plan.steps.values()] for name, plan in agenda.plans.items()}:
+            self._claims.append(claim_for_run(agenda.survey.results, agenda.project.root, keys))
 
     # Running
 
@@ -216,6 +224,7 @@ class Graph:
                 require_ready(plan.setup, [step for step in plan.steps.values() if step.key in agenda.running])
             if kept := agenda.project.keep_borrowed():
                 print(f"Copied into the project, so that no upgrade changes them: {', '.join(kept)}", file=sys.stderr)
+        self._claim()
         for key in agenda.steps:
             _pull_back_from_the_future(self._manifest(key))
         logger.addFilter(lambda record: _EXPLAINED not in str(record.msg))  # a trace of the rules would bury the reason
