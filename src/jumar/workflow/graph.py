@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,9 @@ from snakemake.logging import logger
 
 from jumar.config.project import Project
 from jumar.errors import JumarError, explained, fault, raise_all
+from jumar.store.claims import claim_for_run
 from jumar.store.manifest import MANIFEST
-from jumar.store.step import FORMATS
+from jumar.store.step import FORMATS, with_ancestors
 from jumar.workflow.agenda import Agenda
 from jumar.workflow.order import Order
 from jumar.workflow.terminal import outlive_terminal
@@ -60,6 +61,8 @@ class Graph:
             self._agenda = Agenda(project, project.site(str(workflow.config.get("site", "local"))))
         self.targets = _worth_a_rule(self._agenda.targets, workflow)
         self._started: set[str] = set()
+        self._claims: list[ExitStack] = []
+        self._snapshots: dict[str, dict[str, Any]] = {}
         self._linking = threading.Lock()
         self._workers: list[subprocess.Popen[bytes]] = []
 
@@ -100,9 +103,10 @@ class Graph:
                     raise fault(wildcards.step, "A stored file is not a target.", f"Name one such as `{stage}_RECIPE`.")
             # Modification times mean nothing, and a finished step does not need an input that was deleted since.
             inputs = agenda.steps[key][0].inputs.values()
-            return [
-                ancient(self._manifest(e.key)) for e in inputs if e.key in agenda.running or agenda.survey.is_done(e)
-            ]
+            done = [e for e in inputs if e.key not in agenda.running and agenda.survey.is_done(e)]
+            # Snakemake skips all that follows an ancient input which exists and is made again, finished or not.
+            awaited = [e for e in [*inputs, *with_ancestors(done)] if {key, e.key} <= agenda.running]
+            return [*(ancient(self._manifest(e.key)) for e in done), *sorted({self._manifest(e.key) for e in awaited})]
 
         return manifests
 
@@ -133,7 +137,8 @@ class Graph:
         with subprocess.Popen([sys.executable, "-P", "-m", "jumar.workflow.worker"], stdin=subprocess.PIPE) as worker:
             assert worker.stdin
             self._workers.append(worker)
-            pickle.dump(Order(step, plan.setup, step.key in self._agenda.forced, str(log_file)), worker.stdin)
+            forced, snapshot = step.key in self._agenda.forced, self._snapshots[plan.setup.recipe.name]
+            pickle.dump(Order(step, plan.setup, forced, str(log_file), snapshot), worker.stdin)
             worker.stdin.flush()
             if (code := worker.wait()) < 0:
                 print(f"The {stage} stage was killed by signal {-code}. Give the same command again.", file=sys.stderr)
@@ -159,6 +164,8 @@ class Graph:
         agenda.force(forced | {key for key in agenda.steps if self._manifest(key) in forced}, settings.forceall)
         settings.forcerun = {name for name in settings.forcerun if name not in {*agenda.goals, *FORMATS}}
         settings.targets, settings.until = self._as_files(settings.targets), self._as_files(settings.until)
+        if agenda.forced:  # no finished step leads to a forced download or environment
+            settings.targets = self._as_files({*asked}) | set(map(self._manifest, agenda.forced))
 
     def _is_ours(self, name: str) -> bool:
         """A name that nothing else can make is taken for a misspelt target."""
@@ -173,13 +180,26 @@ class Graph:
         return {*names} - points | {self._manifest(step.key) for name in points for step in self._agenda.goals[name]}
 
     def _decide(self) -> None:
-        self._agenda.decide()
+        agenda = self._agenda
+        # First, so that what is found finished stays so. A run that is refused leaves no store behind.
+        if not self._workflow.output_settings.dryrun and (agenda.survey.results / "store").exists():
+            self._claim()
+        agenda.decide()
         if not self._workflow.output_settings.dryrun:
-            self._agenda.refresh_links()
+            agenda.refresh_links()
+            for name in {agenda.steps[key][1].setup.recipe.name for key in agenda.running} - self._snapshots.keys():
+                from jumar.workflow.snapshot import take_snapshot
+
+                self._snapshots[name] = take_snapshot(agenda.plans[name])
         # Snakemake takes a manifest that exists for finished work.
         self._workflow.dag.forcefiles |= {
             path for key in self._agenda.running if Path(path := self._manifest(key)).exists()
         }
+
+    def _claim(self) -> None:
+        agenda = self._agenda
+        if keys := {name: [step.key for step in plan.steps.values()] for name, plan in agenda.plans.items()}:
+            self._claims.append(claim_for_run(agenda.survey.results, agenda.project.root, keys))
 
     # Running
 
@@ -204,6 +224,7 @@ class Graph:
                 require_ready(plan.setup, [step for step in plan.steps.values() if step.key in agenda.running])
             if kept := agenda.project.keep_borrowed():
                 print(f"Copied into the project, so that no upgrade changes them: {', '.join(kept)}", file=sys.stderr)
+        self._claim()
         for key in agenda.steps:
             _pull_back_from_the_future(self._manifest(key))
         logger.addFilter(lambda record: _EXPLAINED not in str(record.msg))  # a trace of the rules would bury the reason
