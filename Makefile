@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: wheel setup run test quick full lint
+.PHONY: setup run test quick full lint fuzz wheel docs bench
 
 setup: .venv/ready
 
@@ -28,3 +28,9 @@ lint: setup
 
 wheel: setup
 	$(BIN)/python -m hatchling build --target wheel
+
+docs: setup
+	$(BIN)/python scripts/reference.py
+
+bench: run
+	$(BIN)/python benchmarks/all.py

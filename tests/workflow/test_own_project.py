@@ -1,5 +1,7 @@
 """Projects that are not a checkout."""
 
+import json
+
 import pytest
 from support.project import Workspace
 from support.samples import model_files, save_files
@@ -36,6 +38,10 @@ def test_init_copies_what_its_recipe_needs_and_keeps_what_is_there(tmp_path, wor
     own.write("config/sites/local.yaml", "description: mine\n")
     assert "snakemake all_smoke" in Workspace(tmp_path).run("jumar", "init", own.root.name).stdout
     assert (own.root / "config/sites/local.yaml").read_text() == "description: mine\n"
+    assert all(
+        (own.root / name).is_file()
+        for name in json.loads((own.root / ".vscode/settings.json").read_text())["yaml.schemas"]
+    )
     project = Project(own.root)
     assert (project.names("recipe", own=True), project.names("stack", own=True)) == (["smoke"], ["cpu"])
 

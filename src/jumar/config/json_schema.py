@@ -9,7 +9,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from jumar.config.project import _STAGE_KEYS
+from jumar.config.project import STAGE_KEYS
 from jumar.config.recipe import Recipe
 from jumar.config.schema import Section
 from jumar.config.site import Site
@@ -21,7 +21,7 @@ Schema = dict[str, Any]
 KINDS: dict[str, type[Section]] = {"recipe": Recipe, "site": Site, "stack": Stack}
 # `3.10` and `true` are text wherever Jumar wants text.
 TEXT = ["string", "number", "boolean"]
-_SWITCHES = (*_STAGE_KEYS, "sweep")
+_SWITCHES = (*STAGE_KEYS, "sweep")
 
 
 def schema_of(kind: str) -> Schema:

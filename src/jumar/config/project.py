@@ -17,14 +17,14 @@ from jumar.config.sweep import SEED_KEYS, Choice, point_document, points_of
 from jumar.config.verl.release import load_release, release_file
 from jumar.errors import JumarError, fault, suggest
 
-_FOLDERS = {"recipe": "config/recipes", "site": "config/sites", "stack": "envs"}
+FOLDERS = {"recipe": "config/recipes", "site": "config/sites", "stack": "envs"}
 _ENDINGS = (".yaml", ".yml")
 _OVERRIDES_AT: dict[str, list[Keys]] = {
     "recipe": [("train", "overrides"), ("sweep", "overrides")],
     "stack": [("overrides",)],
 }
 # `quantize:` alone on a line asks for the stage with its defaults; `quantize: false` drops an inherited one.
-_STAGE_KEYS = ("train", "quantize", "evaluate", "serve")
+STAGE_KEYS = ("train", "quantize", "evaluate", "serve")
 _BORROWABLE = ("config/", "envs/", "patches/")
 MAX_EXTEND_DEPTH = 32
 
@@ -57,18 +57,18 @@ class Project:
         return self.root / "bundle"
 
     def names(self, kind: str, own: bool = False) -> list[str]:
-        folders = [root / _FOLDERS[kind] for root in ({self.root} if own else {self.root, SHIPPED})]
+        folders = [root / FOLDERS[kind] for root in ({self.root} if own else {self.root, SHIPPED})]
         return sorted({path.stem for folder in folders for end in _ENDINGS for path in folder.glob(f"[!.]*{end}")})
 
     def points(self, name: str) -> dict[str, tuple[Choice, ...]]:
         """Empty unless the recipe is a sweep."""
         if name not in self._points:
-            self._points[name] = points_of(name, self._read("recipe", name, asked_at=_FOLDERS["recipe"]))
+            self._points[name] = points_of(name, self._read("recipe", name, asked_at=FOLDERS["recipe"]))
         return self._points[name]
 
     def recipe(self, name: str) -> Loaded[Recipe]:
-        document = self._read("recipe", name, asked_at=_FOLDERS["recipe"])
-        switches = {key: value.lower() for key in _STAGE_KEYS if isinstance(value := document.values.get(key), str)}
+        document = self._read("recipe", name, asked_at=FOLDERS["recipe"])
+        switches = {key: value.lower() for key in STAGE_KEYS if isinstance(value := document.values.get(key), str)}
         chosen: dict[str, object] = {
             key: {} if word == "true" else None for key, word in switches.items() if word in ("true", "false")
         }
@@ -76,7 +76,7 @@ class Project:
         return Loaded(name, validate(Recipe, document), document)
 
     def site(self, name: str) -> Loaded[Site]:
-        document = self._read("site", name, asked_at=_FOLDERS["site"])
+        document = self._read("site", name, asked_at=FOLDERS["site"])
         site = validate(Site, document)
         if site.hostfile:
             if not (path := self.path(site.hostfile)).is_file():
@@ -84,7 +84,7 @@ class Project:
             site = site.model_copy(update={"hosts": read_hostfile(path, site.hostfile)})
         return Loaded(name, site, document)
 
-    def stack(self, name: str, asked_at: str = _FOLDERS["stack"]) -> Loaded[Stack]:
+    def stack(self, name: str, asked_at: str = FOLDERS["stack"]) -> Loaded[Stack]:
         if name not in self._stacks:
             document = self._read("stack", name, asked_at)
             self._stacks[name] = Loaded(name, validate(Stack, document), document)
@@ -118,7 +118,7 @@ class Project:
     def _file(self, kind: str, name: str) -> Path | None:
         if "/" in name or name.startswith(".") or len(name.encode()) > 200:
             return None
-        written = [f"{_FOLDERS[kind]}/{name}{ending}" for ending in _ENDINGS]
+        written = [f"{FOLDERS[kind]}/{name}{ending}" for ending in _ENDINGS]
         if len(own := [self.root / each for each in written if (self.root / each).exists()]) > 1:
             raise fault(written[0], f"There is a `{name}.yml` beside it.", "Keep one of the two.")
         path = own[0] if own else self.path(written[0])
@@ -131,9 +131,9 @@ class Project:
         if not (path := self._file(kind, name)):
             if kind == "recipe" and (point := self._point(name, asked_at, children)):
                 return point
-            fix = suggest(name, self.names(kind)) or f"The {kind}s are the files in {_FOLDERS[kind]}/."
+            fix = suggest(name, self.names(kind)) or f"The {kind}s are the files in {FOLDERS[kind]}/."
             raise fault(asked_at, f"There is no {kind} `{name}`.", fix)
-        label = str(path.relative_to(self.root) if path.parent == self.root / _FOLDERS[kind] else path)
+        label = str(path.relative_to(self.root) if path.parent == self.root / FOLDERS[kind] else path)
         if (document := self._documents.get(path)) is None:
             document = self._documents[path] = _read_file(kind, path, label)
         if kind != "site" and isinstance(parent := document.values.get("extend"), str):
@@ -169,7 +169,7 @@ def _read_file(kind: str, path: Path, label: str) -> Document:
     for keys in _OVERRIDES_AT.get(kind, []):
         flatten_overrides(document, keys)
     if kind == "recipe":
-        document.values |= {key: {} for key in _STAGE_KEYS if document.values.get(key, "absent") is None}
+        document.values |= {key: {} for key in STAGE_KEYS if document.values.get(key, "absent") is None}
         if str(document.values.get("sweep")).lower() == "false":
             document.values["sweep"] = None
     return document

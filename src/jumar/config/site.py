@@ -101,10 +101,13 @@ class Site(Section):
     hub: Literal["huggingface", "modelscope"] = "huggingface"
     """Where models and datasets come from."""
     mirrors: Mirrors = Mirrors()
+    """Where packages, models, sources and images are fetched from."""
     environment: Environment = Environment()
+    """How the hosts get a stack."""
     variables: Variables = {}
     """Environment variables for every command on the hosts. They are no part of any fingerprint."""
     supervision: Supervision = Supervision()
+    """When training counts as failed, and how often it starts again."""
 
     @model_validator(mode="after")
     def _keys_suit_the_kind(self) -> Self:

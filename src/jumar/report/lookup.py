@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jumar.errors import fault, suggest
-from jumar.report.stages import REPLACED, Run, Stage, Store, is_stage
-from jumar.store.files import read_json
-from jumar.store.links import LAST_RUN, last_run_folders
+from jumar.report.stages import Run, Stage, Store, is_stage
+from jumar.store.job import REPLACED
+from jumar.store.links import LAST_RUN, POINTS, last_run_folders, read_points
 
 PAGE = "report.html"
-_POINTS = ".points"
 _WHERE = "Name the folder of results with --results, or its site with --site."
 
 
@@ -39,7 +38,7 @@ def _store_of(place: Path) -> Path:
 
 
 def _is_home(folder: Path) -> bool:
-    return (folder / LAST_RUN).exists() or (folder / _POINTS).exists() or any(map(is_stage, folder.glob("[!.]*/")))
+    return (folder / LAST_RUN).exists() or (folder / POINTS).exists() or any(map(is_stage, folder.glob("[!.]*/")))
 
 
 def _homes(results: Path) -> list[Path]:
@@ -52,7 +51,7 @@ def _homes(results: Path) -> list[Path]:
 
 
 def _points(home: Path) -> list[Path]:
-    return [home.parent / str(point) for point in read_json(home / _POINTS) or []]
+    return [home.parent / point for point in read_points(home.parent, home.name)]
 
 
 def _has_begun(home: Path) -> bool:

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from jumar.store.files import read_json
+from jumar.store.job import REPLACED
 from jumar.store.lock import is_locked
 from jumar.store.manifest import MANIFEST, SEALED_COPY, Manifest, content_digest, read_manifest
 from jumar.store.survey import FAILURE, STARTED
-
-REPLACED = "replaced"
 
 
 def is_stage(folder: Path) -> bool:

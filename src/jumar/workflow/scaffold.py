@@ -1,16 +1,20 @@
 """`jumar init`: a project of the user's own, around the installed rules."""
 
+import json
 from pathlib import Path
 
 from jumar import SHIPPED
-from jumar.config.project import Project
+from jumar.config.json_schema import write_schemas
+from jumar.config.project import FOLDERS, Project
 from jumar.errors import fault
 from jumar.store.files import write_text
 from jumar.workflow.sweep import plans_of
 
+_SCHEMAS = {f"./schemas/{kind}.json": f"{folder}/*.yaml" for kind, folder in FOLDERS.items()}
 _WRITTEN = {
     "Snakefile": "import jumar\n\n\ninclude: jumar.WORKFLOW\n",
-    ".gitignore": ".snakemake/\n/results/\n",
+    ".gitignore": ".snakemake/\n/reports/\n/results/\n",
+    ".vscode/settings.json": json.dumps({"yaml.schemas": _SCHEMAS}, indent=2) + "\n",
 }
 _COPIED = ("config/sites/*.yaml", "profiles/*/config.yaml", "ascend-cluster/config.yaml")
 
@@ -25,6 +29,7 @@ def create_project(folder: Path) -> None:
         # Another workflow keeps its Snakefile wherever that is, and its locks, which the default profile turns off.
         if not (folder / name).exists() and not (is_foreign and name in ("Snakefile", "profiles/default/config.yaml")):
             write_text(folder / name, text)
+    write_schemas(folder / "schemas")  # these follow the installed release
 
 
 def _has_foreign_snakefile(folder: Path) -> bool:
