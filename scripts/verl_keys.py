@@ -56,7 +56,7 @@ def describe(release: Path) -> str:
         names = sorted(set(re.findall(r'"([\w-]+)"', "".join(found))))
         lines += [f"choice:{key} {','.join(names)}"] * bool(names)
     seen: dict[str, set[str]] = defaultdict(set)
-    for values in _compositions(Release("", lines)):
+    for values in _compositions(Release(Path(), lines)):
         for key, kind in _settings(values, values.tree):
             seen[key].add(kind)
     takes_text, types = set(_fields_that_also_take_text(release)), []

@@ -113,7 +113,7 @@ PIECES += [b"Traceback (most recent call last)", b"99-99 99:99:99", b"0000-02-30
 def test_evidence_points_at_its_line_in_any_text(tmp_path_factory, pieces):
     log = tmp_path_factory.getbasetemp() / "any.log"
     log.write_bytes(b"".join(pieces))
-    lines = log.read_bytes().decode(errors="replace").split("\n")
+    lines = log.read_bytes().decode(errors="replace").split("\n" if b"\n" in log.read_bytes() else "\r")
     for each in diagnose([log]).evidence:
         assert each.text in lines[each.line_number - 1].replace("\r", " ")
 

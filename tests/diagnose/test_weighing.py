@@ -153,3 +153,24 @@ def test_lasting_nan_is_a_failure_even_if_the_run_finishes(diagnosed):
 
 def test_one_nan_is_not_blamed_for_a_death(diagnosed):
     assert diagnosed(STEP + NAN + KILLED).kind == "ray_cluster"
+
+
+RAYS_PROBE = """\
+2026-03-01 10:00:00,123\tERROR npu.py:82 -- Failed to detect NPU type.
+Traceback (most recent call last):
+  File "/env/ray/_private/accelerators/npu.py", line 78, in get_current_node_accelerator_type
+    import acl
+ModuleNotFoundError: No module named 'acl'
+"""
+
+
+def test_ray_gets_over_not_knowing_the_type_of_npu(diagnosed):
+    assert diagnosed(RAYS_PROBE).kind == "none"
+    assert diagnosed(RAYS_PROBE + "RuntimeError: NPU out of memory. Tried to allocate 2 GiB\n").kind == "device_oom"
+    own = RAYS_PROBE.partition("\n")[2].replace("get_current_node_accelerator_type", "init_device")
+    assert diagnosed(RAYS_PROBE + own).kind == "missing_environment"
+
+
+def test_lines_may_end_in_a_carriage_return_alone(diagnosed):
+    log = "WARNING slow\rOSError: [Errno 28] No space left on device\rleaked semaphore\r"
+    assert diagnosed(log).evidence[0].line_number == 2

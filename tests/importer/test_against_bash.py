@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 IDIOMS = Path(__file__).with_name("idioms.txt").read_text(encoding="utf-8").split("\n---\n")
+ECHOING = 'e() { echo "o$1"; echo "e$1" >&2; }'
 
 
 def test_idioms(scripts):
@@ -44,6 +45,9 @@ class Generator:
     def pattern(self, _):
         return self.pick(["*/", ".*", "a", "?", "[a-c]", "*", "'a b'", '"$t"', "[!a]*", "-*", "b*c"])
 
+    def redirect(self, _):
+        return self.pick(["2>&1", ">&2", "2>/dev/null", ">/dev/null", "&>/dev/null", "3>&1", ""])
+
     def sum(self, depth):
         signs = ["+", "-", "*", "&", "|", "^", "==", "!=", ">", ">=", "&&", "||"]
         forms = ["7", "<<counter>>", "1024", "(<<sum>>)", "- <<sum>>", "!<<sum>>", "<<sum>> / 3", "<<sum>> % 5"]
@@ -56,6 +60,7 @@ class Generator:
         forms += [f"${{<<name>>{sign}<<pattern>>}}" for sign in ("#", "##", "%", "%%")]
         forms += ["${<<name>>/<<pattern>>/_}", "${<<name>>//<<pattern>>}", "${<<name>>:1:3}", "${<<name>>^^}"]
         forms += ["${<<array>>[@]:1}", "${<<array>>[@]/#/k=}", "$(( <<sum>> ))", "$(echo x <<word>>)"]
+        forms += ["$(e <<word>> <<redirect>> <<redirect>>)"]
         return self.fill(forms, depth)
 
     def word(self, depth):
@@ -80,7 +85,7 @@ class Generator:
         return self.fill(forms, depth)
 
     def script(self):
-        lines = ["m=3 n=8 s='a b.c' p=(1 'x y')", 'f() { local s="$1"; t="$s/$#"; q+=("$@"); }']
+        lines = ["m=3 n=8 s='a b.c' p=(1 'x y')", 'f() { local s="$1"; t="$s/$#"; q+=("$@"); }', ECHOING]
         lines += [self.statement(3) for _ in range(8)]
         return "\n".join([*lines, "VERL first \\\n  " + " \\\n  ".join(self.word(3) for _ in range(8))]) + "\n"
 
@@ -107,7 +112,12 @@ class Unpredictable(Generator):
         return self.fill(forms, depth) if self.pick(range(6)) == 0 else super().statement(depth)
 
     def script(self):
-        lines = ["m=3 n=8 s='a b.c' p=(1 'x y')", 'f() { q+=("$@"); }', "g() { m=1; chance && return; m=2; t=g; }"]
+        lines = [
+            "m=3 n=8 s='a b.c' p=(1 'x y')",
+            'f() { q+=("$@"); }',
+            ECHOING,
+            "g() { m=1; chance && return; m=2; t=g; }",
+        ]
         lines += [self.statement(2) for _ in range(4)]
         words = ['"$s"', '"$t"', '"$m"', '"$n"', '"${p[*]}"', '"${q[*]}"', '"${q[1]}"', '"$1"', '"$2"', '"$#"']
         words += ['"${#q[@]}"', '"${t-unset}"', '"${s:+set}"', '"${q[*]:1}"', '"${q[@]+some}x"']
@@ -134,3 +144,8 @@ def test_what_is_called_known_holds_in_every_run(scripts, seeds):
             assert [mine for mine, _ in pairs] == [real for _, real in pairs], path.read_text()
             certain += len(pairs)
     assert 0.4 < certain / (len(seeds) * 6 * 15) < 0.95
+
+
+@pytest.mark.parametrize("text", ["set -x; f() { echo a; }; v=$(f 2>&1)", "v=$(mystery 2>&1 >/dev/null)"])
+def test_captured_errors_that_only_a_run_could_tell_are_unknown(scripts, text):
+    assert "<unknown at line 1>" in scripts.followed(scripts.write(f'{text}; VERL "$v"'))[0]

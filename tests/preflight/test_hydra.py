@@ -33,7 +33,7 @@ VALUES = ["1", "2.5", "null", "text", "[3]", "{x:1}", "{n:4}", "{}", "True"]
 
 
 def test_overrides_apply_as_under_hydra():
-    release = Release("toy", [f"file:top {json.dumps(TREE)}"])
+    release = Release(Path("toy"), [f"file:top {json.dumps(TREE)}"])
     draw, parser, accepted = random.Random(0), OverridesParser.create(), 0
     for _ in range(200):
         signs = draw.choices(["", "+", "++", "~"], [4, 3, 2, 1], k=draw.randint(1, 2))

@@ -17,9 +17,9 @@ from jumar.config.setup import load_setup
 from jumar.errors import JumarError
 from jumar.models.plan import plan_download
 from jumar.preflight.finding import enforce
-from jumar.preflight.project import examine_recipe
 from jumar.preflight.recipe import check_data, check_recipe
 from jumar.store.manifest import write_manifest
+from jumar.workflow.check import examine_recipe
 
 PIPELINE = "actor_rollout_ref.actor.megatron.pipeline_model_parallel_size"
 BROKEN = f"extend: qwen3_30b_megatron\ntrain:\n  nodes: 2\n  overrides:\n    {PIPELINE}: 5\n"
@@ -173,6 +173,6 @@ def test_the_bare_form_works_outside_a_project_and_imports_nothing_heavy(models,
     assert (done.returncode, answer["ok"], done.stderr) == (1, False, "")
     assert {"unknown-key", "data-rows", "rollout-engine"} <= {each["rule"] for each in answer["findings"]}
     assert all({"level", "rule", "keys", "message"} <= set(each) for each in answer["findings"])
-    code = "import sys, jumar.preflight.project; print(*sys.modules)"
+    code = "import sys, jumar.workflow.check; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"hydra", "numpy", "pyarrow", "tokenizers", "torch"} & set(loaded)

@@ -63,7 +63,7 @@ def check(
     try:
         require_rules(waived, "--waive")
         if is_recipe:
-            from jumar.preflight.project import examine_recipe
+            from jumar.workflow.check import examine_recipe
 
             verdict = examine_recipe(Path.cwd(), words[0], site, chosen, host_memory)
         else:

@@ -67,11 +67,11 @@ def _start(site: Site, host: str, request: dict[str, Any], container: Sequence[s
     return Process(site, Command(host, argv, site.variables, container=list(container)))
 
 
-def _answer_of(process: Process, deadline: float) -> Any:
-    """None if there is none in time."""
+def _answer_of(process: Process, first_key: str, deadline: float) -> Any:
+    """None if there is none in time. A login script or a container's engine may print JSON of its own."""
     while True:
         ended = process.wait(0.02) is not None
-        if line := next((line for line in reversed(list(process.tail)) if line.startswith('{"')), None):
+        if line := next((line for line in reversed(list(process.tail)) if line.startswith(f'{{"{first_key}": ')), None):
             return json.loads(line)
         if ended or time.monotonic() > deadline:
             return None
@@ -88,7 +88,7 @@ def gather_facts(
         for process in processes:
             cleanup.callback(process.stop)
         for process in processes:
-            if answer := _answer_of(process, deadline):
+            if answer := _answer_of(process, "architecture", deadline):
                 facts.append(HostFacts(process.host, **answer))
             else:
                 mute[process.host] = process.tail[-1] if process.tail else f"no answer in {_ANSWER_SECONDS} s"
@@ -100,7 +100,7 @@ def listening(site: Site, host: str) -> Iterator[tuple[str, int] | None]:
     """An open port on the host's cluster interface, if it can be had."""
     process = _start(site, host, {"listen_on": site.interface})
     try:
-        answer = _answer_of(process, time.monotonic() + _ANSWER_SECONDS)
+        answer = _answer_of(process, "listening", time.monotonic() + _ANSWER_SECONDS)
         yield answer and tuple(answer["listening"])
     finally:
         process.stop()

@@ -28,6 +28,8 @@ class Problem:
     cause: str
     fix: str
     blocking: bool = True
+    relative: bool = False
+    """The host is at odds with others, and those may be the ones at fault."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,11 @@ class Checkup:
     @property
     def unfit(self) -> set[str]:
         return {problem.host for problem in self.problems if problem.blocking}
+
+    @property
+    def broken(self) -> set[str]:
+        """The hosts that are unfit whichever others they are with."""
+        return {problem.host for problem in self.problems if problem.blocking and not problem.relative}
 
     def messages(self, blocking: bool) -> Iterator[JumarError]:
         """What 32 hosts have in common is said once."""
@@ -102,7 +109,7 @@ def check_hosts(
 
 
 def _visible(site: Site) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", site.variables.get("ASCEND_RT_VISIBLE_DEVICES", ""))]
+    return [int(number) for number in re.findall(r"\d{1,9}", site.variables.get("ASCEND_RT_VISIBLE_DEVICES", ""))]
 
 
 def _unreachable(site: Loaded[Site], host: str, said: str) -> Problem:
@@ -135,10 +142,12 @@ def _connection_problems(site: Loaded[Site], head: str, facts: list[HostFacts]) 
     cut_off = [each for each in others if each.head_unreachable]
     where, fix = site.document.where("interface"), "Ray needs every port open between the hosts: check the firewall."
     if len(cut_off) == len(others) > 1:
-        yield Problem(head, where, f"no other host can connect to it ({cut_off[0].head_unreachable}).", fix)
+        yield Problem(
+            head, where, f"no other host can connect to it ({cut_off[0].head_unreachable}).", fix, relative=True
+        )
         return
     for each in cut_off:
-        yield Problem(each.host, where, f"{head} cannot be reached ({each.head_unreachable}).", fix)
+        yield Problem(each.host, where, f"{head} cannot be reached ({each.head_unreachable}).", fix, relative=True)
 
 
 def _differences(site: Loaded[Site], facts: list[HostFacts]) -> Iterator[Problem]:
@@ -155,7 +164,9 @@ def _differences(site: Loaded[Site], facts: list[HostFacts]) -> Iterator[Problem
             if found.get(name) != usual:
                 cause = f"{name} is {found.get(name) or 'missing'}, and on the other hosts {usual or 'missing'}."
                 blocking = name.lower().replace("_", "-") in _MUST_AGREE
-                yield Problem(host, site.document.where("hosts"), cause, "Give all hosts the same.", blocking)
+                yield Problem(
+                    host, site.document.where("hosts"), cause, "Give all hosts the same.", blocking, relative=True
+                )
 
 
 def _device_problems(
@@ -166,6 +177,9 @@ def _device_problems(
         for each in facts
     }
     between = npu.across_hosts(outputs) if links else {}
+    where = site.document.where("device")
     for host, output in outputs.items():
-        for found in [*npu.judge(output, npus, links, _visible(site.value)), *between.get(host, [])]:
-            yield Problem(host, site.document.where("device"), found.cause, found.fix, found.blocking)
+        for found in npu.judge(output, npus, links, _visible(site.value)):
+            yield Problem(host, where, found.cause, found.fix, found.blocking)
+        for found in between.get(host, []):
+            yield Problem(host, where, found.cause, found.fix, found.blocking, relative=True)

@@ -17,10 +17,10 @@ _BROKEN = {"alarm", "critical", "unknown"}
 _NO_ADDRESS = "0.0.0.0"
 _NOT_FOUND = 127
 
-_CARD_ROW = re.compile(r"\|\s*(\d+)\s+([^|\s][^|]*?)\s*\|\s*([A-Za-z]+)\s*\|[^|]*\|")
-_CHIP_ROW = re.compile(r"\|\s*(\d+)?(?:\s+\d+)?\s*\|\s*(?:\w+:\w+:\w+\.\w+|NA)\s*\|([^|]*)\|")
-_PROCESS_ROW = re.compile(r"\|\s*(\d+)(?:\s+(\d+))?\s*\|\s*(\d+)\s*\|([^|]*)\|.*")
-_USAGE = re.compile(r"(\d+)\s*/\s*(\d+)\s*$")
+_CARD_ROW = re.compile(r"\|\s*(\d{1,9})\s+([^|\s][^|]*?)\s*\|\s*([A-Za-z]+)\s*\|[^|]*\|")
+_CHIP_ROW = re.compile(r"\|\s*(\d{1,9})?(?:\s+\d{1,9})?\s*\|\s*(?:\w+:\w+:\w+\.\w+|NA)\s*\|([^|]*)\|")
+_PROCESS_ROW = re.compile(r"\|\s*(\d{1,9})(?:\s+(\d{1,9}))?\s*\|\s*(\d{1,9})\s*\|([^|]*)\|.*")
+_USAGE = re.compile(r"\b(\d{1,9})\s*/\s*(\d{1,9})\s*$")
 
 _ANSWERS = {
     "link": r"link status\s*:\s*(UP|DOWN)\b",
@@ -87,14 +87,15 @@ def across_hosts(outputs_by_host: Mapping[str, Outputs]) -> dict[str, list[Probl
         cause = f"The devices are {own} here and {usual} on {example}."
         problems[host].append(Problem(cause, "Use hosts of one model: the weakest sets the limits for all.", False))
     owners: dict[str, dict[str, int]] = defaultdict(dict)
-    for host, outputs in outputs_by_host.items():
-        for index, address in _addresses(outputs).items():
+    addresses = {host: _addresses(outputs) for host, outputs in outputs_by_host.items()}
+    for host in addresses:
+        for index, address in addresses[host].items():
             owners[address][host] = index
-    for host in outputs_by_host:
+    for host in addresses:
         if clashes := [
-            f"device {hosts[host]} has {address}, as has device {hosts[other]} of {other}"
-            for address, hosts in owners.items()
-            if host in hosts and (other := next((each for each in hosts if each != host), None)) is not None
+            f"device {index} has {address}, as has device {owners[address][other]} of {other}"
+            for index, address in addresses[host].items()
+            if (other := next((each for each in owners[address] if each != host), None)) is not None
         ]:
             problems[host].append(Problem(f"Device addresses are not unique: {'; '.join(clashes)}.", _SET_IP, True))
     return problems

@@ -54,9 +54,10 @@ def allocated(site: Loaded[Site], nodes: int, avoid: Collection[str]) -> Iterato
         yield _routes(site, job, os.environ["SLURM_JOB_NODELIST"])
         return
     options = _options(site, nodes)
-    if avoid and len(set(_ask(site, "sinfo", "--noheader", "--Node", "--format=%N").split()) - set(avoid)) >= nodes:
+    known = set(_ask(site, "sinfo", "--noheader", "--Node", "--format=%N").split()) if avoid else set()
+    if excluded := list(avoid)[::-1][: max(0, len(known) - nodes)]:  # the worst, as far as they can be done without
         own = [option.partition("=")[2] for option in options if option.startswith("--exclude=")]
-        options.append(f"--exclude={','.join([*own, *sorted(avoid)])}")
+        options.append(f"--exclude={','.join([*own, *sorted(excluded)])}")
     granted: list[str] = []
 
     def on_line(line: str) -> None:

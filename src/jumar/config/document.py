@@ -11,7 +11,8 @@ from jumar.errors import JumarError, fault
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
-MAX_VALUES = 100_000  # counted with aliases expanded
+# Both are counted with aliases expanded.
+MAX_VALUES, MAX_CHARACTERS = 100_000, 10_000_000
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = {"", "~", "null", "Null", "NULL"}
@@ -36,15 +37,20 @@ class Document:
         return f"{self.line(*keys)}  {'.'.join(map(str, keys))}".rstrip()
 
 
+def read_limited(path: Path, label: str) -> bytes:
+    with path.open("rb") as file:
+        if len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
+            raise fault(label, f"The file is larger than the limit of {MAX_BYTES >> 20} MiB.")
+    return data
+
+
 def read_document(path: Path, label: str) -> Document:
-    if path.stat().st_size > MAX_BYTES:
-        raise fault(label, f"The file is larger than the limit of {MAX_BYTES >> 20} MiB.")
     try:
-        return Reader(yaml.parse(path.read_bytes(), Loader=_Loader), label).document()
+        return Reader(yaml.parse(read_limited(path, label), Loader=_Loader), label).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         context = f", {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
-        fix = "Indent with spaces, write `key: value`, and put text with `:`, `{` or `#` in quotes."
+        fix = "Use no tabs or no-break spaces, write `key: value`, and put text with `:`, `{` or `#` in quotes."
         raise fault(f"{label}:{line}", f"This is not valid YAML: {error.problem}{context}.", fix) from None
     except yaml.YAMLError as error:
         raise fault(label, f"The file is not text: {str(error).splitlines()[0]}.", "Save it as UTF-8.") from None
@@ -54,8 +60,8 @@ class Reader:
     def __init__(self, events: Iterator[Any], label: str) -> None:
         self._events, self._label = events, label
         self._lines: dict[Keys, str] = {(): f"{label}:1"}
-        self._anchors: dict[str, tuple[Any, int, int]] = {}  # value, size, height
-        self._count = self._deepest = 0
+        self._anchors: dict[str, tuple[Any, int, int, int]] = {}  # value, values, characters, height
+        self._count = self._characters = self._deepest = 0
 
     def document(self) -> Document:
         values = None
@@ -75,32 +81,42 @@ class Reader:
     def _line(self, event: Any) -> str:
         return f"{self._label}:{event.start_mark.line + 1}"
 
-    def _spend(self, event: Any, size: int, depth: int) -> None:
-        self._count += size
+    def _spend(self, event: Any, count: int, characters: int, depth: int) -> None:
+        self._count += count
+        self._characters += characters
         self._deepest = max(self._deepest, depth)
         if self._count > MAX_VALUES or depth > MAX_DEPTH:
             raise self._fault(event, f"The limit is {MAX_VALUES:,} values nested {MAX_DEPTH} deep, aliases included.")
+        if self._characters > MAX_CHARACTERS:
+            raise self._fault(event, f"The limit is {MAX_CHARACTERS:,} characters, aliases included.")
+
+    def _text(self, event: Any) -> str:
+        if "\0" in event.value:
+            raise self._fault(event, "No path, argument or variable can hold `\\0`.", "Put the text in single quotes.")
+        self._spend(event, 0, len(event.value), 0)
+        return str(event.value)
 
     def _value(self, event: Any, keys: Keys) -> Any:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._fault(event, f"No anchor `&{event.anchor}` ends above this line.")
-            value, size, height = self._anchors[event.anchor]
-            self._spend(event, size, len(keys) + height)
+            value, count, characters, height = self._anchors[event.anchor]
+            self._spend(event, count, characters, len(keys) + height)
             return value
-        count_before, deepest_before, self._deepest = self._count, self._deepest, 0
-        self._spend(event, 1, len(keys))
+        count, characters, deepest, self._deepest = self._count, self._characters, self._deepest, 0
+        self._spend(event, 1, 0, len(keys))
         if isinstance(event, yaml.MappingStartEvent):
             value = self._mapping(keys)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self._sequence(keys)
         elif event.style or event.tag:
-            value = event.value
+            value = self._text(event)
         else:
-            value = None if event.value in _NULLS else Unquoted(event.value)
+            value = None if event.value in _NULLS else Unquoted(self._text(event))
         if event.anchor:
-            self._anchors[event.anchor] = value, self._count - count_before, self._deepest - len(keys)
-        self._deepest = max(self._deepest, deepest_before)
+            height = self._deepest - len(keys)
+            self._anchors[event.anchor] = value, self._count - count, self._characters - characters, height
+        self._deepest = max(self._deepest, deepest)
         return value
 
     def _sequence(self, keys: Keys) -> list[Any]:
@@ -115,15 +131,15 @@ class Reader:
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._fault(event, "A key must be plain text.", "Put a value that starts with `{` in quotes.")
-            inner = (*keys, event.value)
+            inner = (*keys, self._text(event))
             if event.value in entries:
                 where = f"{self._line(event)}  {'.'.join(map(str, inner))}"
                 raise fault(where, f"Duplicate key: it is already set at {self._lines[inner]}.", "Keep one of the two.")
             self._lines[inner] = self._line(event)
             entries[event.value] = self._value(next(self._events), inner)
-        merged = entries.pop("<<", [])
-        for other in merged if isinstance(merged, list) else [merged]:
+        merged, inherited = entries.pop("<<", []), {}
+        for other in reversed(merged) if isinstance(merged, list) else [merged]:
             if not isinstance(other, dict):
                 raise fault(self._lines[(*keys, "<<")], "`<<` takes an alias of a mapping, such as `<<: *defaults`.")
-            entries = other | entries
-        return entries
+            inherited.update(other)
+        return inherited | entries

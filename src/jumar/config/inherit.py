@@ -8,6 +8,8 @@ from jumar.errors import fault
 # Naming another model, dataset or pin starts that section afresh: the old revision or path would be wrong for it.
 _ORIGIN_KEYS = {"hub", "dataset", "file", "mix", "git", "pypi"}
 _FREE_FORM_KEYS = {"overrides", "variables", "build_variables", "arguments", "request", "kwargs", "config"}
+MAX_OVERRIDES = 1000
+MAX_KEY_LENGTH = 500
 
 
 def bare(override: str) -> str:
@@ -28,6 +30,9 @@ def flatten_overrides(document: Document, at: Keys) -> None:
     def visit(entries: dict[str, Any], keys: Keys) -> None:
         for key, value in entries.items():
             inner = (*keys, key)
+            if len(flat) == MAX_OVERRIDES or len(".".join(map(str, inner[len(at) :]))) > MAX_KEY_LENGTH:
+                cause = f"The limit is {MAX_OVERRIDES:,} overrides, with keys of {MAX_KEY_LENGTH} characters."
+                raise fault(document.line(*inner), cause)
             if isinstance(value, dict) and value:
                 visit(value, inner)
                 continue

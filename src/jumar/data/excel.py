@@ -21,6 +21,7 @@ from jumar.data.sheets import ROWS_ABOVE_HEADER, Line, batches_of, header_of, ti
 from jumar.errors import JumarError, fault, suggest
 
 MAX_UNPACKED_BYTES = 2 << 30
+MAX_ROWS = 1 << 20  # Excel's own
 _DIGITS = 15  # all that Excel keeps
 _LITERALS = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].')
 _ESCAPED = re.compile(r"_x(00[01][0-9A-F])_")
@@ -77,6 +78,8 @@ def _header(sheet: Any, wanted: Wanted) -> Line:
 def _lines(sheet: Any) -> Iterator[Line]:
     sheet.reset_dimensions()  # some programs record a wrong size, which would cut the rows short
     for number, cells in enumerate(sheet.iter_rows(), 1):
+        if number > MAX_ROWS:
+            raise ValueError(f"a sheet is past Excel's limit of {MAX_ROWS:,} rows")
         yield number, list(map(_shown, cells))
 
 

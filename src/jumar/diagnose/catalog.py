@@ -82,6 +82,7 @@ class Catalog:
     progress: Matcher
     sample_starts: Matcher
     quoted: re.Pattern[bytes]
+    caught: re.Pattern[bytes]
     service_logs: re.Pattern[str]
     not_logs: re.Pattern[str]
 
@@ -110,6 +111,7 @@ def catalog() -> Catalog:
         Matcher([context["progress"]], once=False),
         Matcher([[re.escape(each.decode()) for each in SAMPLE_STARTS]], once=True),
         re.compile("|".join(context["quoted"]).encode()),
+        re.compile("|".join(context["caught"]).encode()),
         re.compile("|".join(context["service_logs"])),
         re.compile("|".join(context["not_logs"])),
     )

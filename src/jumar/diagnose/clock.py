@@ -75,6 +75,6 @@ def _stamp(text: bytes, colon: int) -> Stamp | None:
     with suppress(ValueError):
         day = int(year or _LEAP_YEAR), int(month) if month.isdigit() else _MONTHS.index(month) + 1, int(date["day"])
         time = datetime(*day, int(clock[1]), int(clock[2]), int(clock[3]), micro)
-        if time.year >= _LEAP_YEAR:
+        if _LEAP_YEAR <= time.year < _LEAP_YEAR + 1000:
             return Stamp(time, bool(year), -offset if offset and zone.startswith(b"-") else offset)
     return None

@@ -30,7 +30,7 @@ _RANK = re.compile(rb"\[rank(\d+)\]|RankID: ?(\d+)")
 _GROUP_RANK = re.compile(rb"\[(?:PG [^\]]{0,60})?Rank (\d+)\]")
 _SAMPLE_END = re.compile(rb"\[(?:ground_truth|score|response)\]")
 _TRACEBACK_STARTS = (b"Traceback (most recent call last)", b"ray::")
-_CAUGHT = re.compile(rb"Exception ignored|--- Logging error ---")
+_EXCEPTION = re.compile(rb"\w(?:Error|Exception)(?:: |\r?\n)")
 
 
 @dataclass
@@ -54,14 +54,16 @@ class Line:
         return bool(catalog().quoted.search(self.head)) or (self.window.has_samples and self._in_sample())
 
     def is_minor(self) -> bool:
-        """Logged below error level, or in a traceback that Python reported and then ignored."""
+        """Logged below error level, or in a traceback that was reported and then ignored."""
         if (levels := _LEVEL.findall(self.head)) and any(levels[-1]):
             return True
         opening = self.start if _TRACEBACK_STARTS[0] in self.raw else self._opening()
         if opening is None:
             return False
         above = line_start(self.text, line_start(self.text, opening) - 1)
-        return bool(_CAUGHT.search(self.text, above, opening))
+        frame = self.text.rfind(b'File "', opening, self.start)
+        has_ended = frame >= 0 and _EXCEPTION.search(self.text, frame, self.start)
+        return not has_ended and bool(catalog().caught.search(self.text, above, max(opening, self.start)))
 
     def by_frames(self) -> Signature | None:
         """The signature for the innermost frame of this line's traceback that has one."""

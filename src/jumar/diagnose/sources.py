@@ -77,7 +77,7 @@ def _is_new(folder: Path, parent: Path, seen: dict[Path, tuple[Path, bool]]) -> 
 
 
 def windows(file: Path, on_damage: Callable[[str], None]) -> Iterator[Window]:
-    blocks = map(_with_plain_spaces, _blocks(file, on_damage))
+    blocks = map(_plain, _blocks(file, on_damage))
     behind, block, line = b"", next(blocks).removeprefix(codecs.BOM_UTF8), 1
     while block:
         ahead = next(blocks, b"")
@@ -106,8 +106,9 @@ def _blocks(file: Path, on_damage: Callable[[str], None]) -> Iterator[bytes]:
         yield b"".join(parts)
 
 
-def _with_plain_spaces(block: bytes) -> bytes:
-    """A log copied from a web console has no-break spaces."""
+def _plain(block: bytes) -> bytes:
+    """A log copied from a web console has no-break spaces, and one from a terminal may have only carriage returns."""
+    block = block if b"\n" in block else block.replace(b"\r", b"\n")
     return block.replace(b"\xc2\xa0", b" ") if b"\xc2" in block else block
 
 

@@ -1,6 +1,7 @@
 """Choose healthy hosts for a job, with spares in the place of those that fail their checks."""
 
 import time
+from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Self
@@ -13,9 +14,10 @@ from jumar.envs.requirements import check_requirements
 from jumar.errors import JumarError
 from jumar.progress import log
 
-_MOST_ROUNDS = 4
+_ROUNDS = 4  # and two more for each spare that the site lists
 _SECONDS_TO_FREE_DEVICES = 30  # after the stage before has ended
 _SECONDS_BETWEEN_TRIES = 5
+_Pair = tuple[str, str]
 
 
 class Placement:
@@ -36,7 +38,7 @@ class Placement:
     def distrust(self, hosts: set[str]) -> None:
         """They are taken again only when there are not enough others."""
         if hosts:
-            self._suspects = [host for host in self._suspects if host not in hosts] + sorted(hosts)
+            self._suspects = _put_last(self._suspects, sorted(hosts))
             self._release()
 
     def place(self, wait_seconds: float = 0) -> Network:
@@ -60,24 +62,28 @@ class Placement:
 
     def _best(self) -> Checkup:
         """If no choice of hosts passes, the problems of every host that was tried."""
-        problems, tried = list[Problem](), set[str]()
-        for _ in range(_MOST_ROUNDS):
+        problems, broken, conflicts, suspects = list[Problem](), set[str](), list[_Pair](), self._suspects
+        for _ in range(_ROUNDS + 2 * max(0, len(self._unplaced.site.value.hosts) - self._nodes)):
             fresh = self._held is None
-            hosts = self._hold()
-            if tried & set(hosts):
+            chosen = set(hosts := self._hold())
+            if broken & chosen or any(
+                map(chosen.issuperset, conflicts)
+            ):  # those come last, so there is no other choice
                 break
             checkup = check_requirements(self.setup, hosts, self._devices, building=self._building)
             if not checkup.unfit:
                 for message in Checkup([], problems).messages(blocking=True):
-                    log.warning("A spare takes the place of this host. %s", message)
+                    log.warning("A spare is used because of this. %s", message)
                 return checkup
-            if not fresh and checkup.unfit == set(hosts):  # the allocation has ended
-                self._release()
+            self._release()
+            if not fresh and checkup.unfit == chosen:  # the allocation has ended
                 continue
             problems += checkup.problems
-            tried |= checkup.unfit
-            self.distrust(checkup.unfit)
-        return Checkup([], problems)
+            broken |= checkup.broken
+            conflicts += _conflicts(checkup, hosts)
+            likeliest = _to_give_up([pair for pair in conflicts if broken.isdisjoint(pair)])
+            self._suspects = _put_last(suspects, [*likeliest, *sorted(broken)])
+        return Checkup([], list(dict.fromkeys(problems)))
 
     def _hold(self) -> list[str]:
         if self._held is None:
@@ -90,3 +96,24 @@ class Placement:
         if self._held:
             self._held.close()
         self._held = None
+
+
+def _put_last(hosts: list[str], last: list[str]) -> list[str]:
+    return [host for host in hosts if host not in last] + last
+
+
+def _conflicts(checkup: Checkup, hosts: list[str]) -> list[_Pair]:
+    """Hosts that cannot work together, although either may be sound. Each was tried against the first."""
+    head, *others = hosts
+    at_odds = checkup.unfit - checkup.broken
+    return [(head, host) for host in others if head in at_odds or host in at_odds]
+
+
+def _to_give_up(conflicts: list[_Pair]) -> list[str]:
+    """Few hosts that between them are in every conflict, the likeliest cause last. In a tie, the head goes."""
+    hosts: list[str] = []
+    while conflicts:
+        [(host, _)] = Counter(host for pair in conflicts for host in pair).most_common(1)
+        hosts.insert(0, host)
+        conflicts = [pair for pair in conflicts if host not in pair]
+    return hosts

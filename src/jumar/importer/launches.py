@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from jumar.config.inherit import MAX_OVERRIDES
 from jumar.errors import JumarError, fault
 from jumar.importer.mappings import parse_mapping
 from jumar.importer.notes import Note
@@ -14,7 +15,6 @@ from jumar.importer.shell.doubts import unmarked
 from jumar.importer.shell.source import MAX_BYTES, NOT_TEXT, Place, read_script, too_deep
 
 MAIN_PPO = "verl.trainer.main_ppo"
-MAX_WORDS = 1000
 
 _OVERRIDE = re.compile(r"[+~]*[a-z_]\w*(\.\w+)+=")
 _TRAINER_OVERRIDE = re.compile(r"\+*(actor_rollout_ref|algorithm|trainer)\.\w")
@@ -65,8 +65,8 @@ class Trace:
             )
             self.shell.note(message, launch.where)
         words = [*launch.arguments, *(value for value, _ in launch.variables.values())]
-        if max(len(words), len(self.shell.variables.secrets)) > MAX_WORDS or sum(map(len, words)) > MAX_BYTES:
-            limit = f"{MAX_WORDS:,} arguments and variables, and {MAX_BYTES >> 10} KiB of them"
+        if max(len(words), len(self.shell.variables.secrets)) > MAX_OVERRIDES or sum(map(len, words)) > MAX_BYTES:
+            limit = f"{MAX_OVERRIDES:,} arguments and variables, and {MAX_BYTES >> 10} KiB of them"
             raise fault(launch.where, f"The trainer gets more than the limit of {limit}.")
         return launch
 

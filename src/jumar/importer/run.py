@@ -20,9 +20,8 @@ from jumar.importer.shell.doubts import SECRET, unmarked
 from jumar.importer.shell.source import Place
 from jumar.importer.stacks import Needs, choose_stack, needs_of, setup_for
 from jumar.importer.writing import Writer
+from jumar.train.keys import MOST_SEARCHES
 from jumar.train.settings import override_faults
-
-_MOST_KEY_FAULTS = 30  # each costs a search for the nearest key
 
 
 @dataclass(frozen=True)
@@ -125,7 +124,7 @@ def _key_notes(project: Project, stack: Loaded[Stack], needs: Needs, settings: S
     kept = {key: setting for key, setting in settings.by_key.items() if not setting.note}
     if not kept:
         return
-    if (unknown := needs.misfits(project, stack)[0]) > _MOST_KEY_FAULTS:
+    if (unknown := needs.misfits(project, stack)[0]) > MOST_SEARCHES:
         key, first = next(iter(kept.items()))
         yield key, Note(first.where, f"verl {stack.value.verl} lacks {unknown} of these keys; `jumar show` lists them.")
         return

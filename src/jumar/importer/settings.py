@@ -7,7 +7,7 @@ from typing import Any
 
 from jumar.config.inherit import bare
 from jumar.config.schema import typed
-from jumar.config.verl.arguments import parse_override
+from jumar.config.verl.arguments import parse_override, split_options
 from jumar.importer.concealing import Secrets
 from jumar.importer.launches import Launch, Trace
 from jumar.importer.mappings import parse_mapping
@@ -15,11 +15,8 @@ from jumar.importer.notes import Note, left_out
 from jumar.importer.shell.doubts import HOME, known, unmarked
 from jumar.importer.shell.source import Place
 
-MAX_ITEMS = 1000  # Hydra's parser takes quadratic time over a list
-
 HOME_IN_HYDRA = "${oc.env:HOME}"
 _HOME_TO_PARSE = "/the-home-folder-of-whoever-runs-this"  # the real stand-in is outside Hydra's alphabet
-_NAME_OPTIONS, _PATH_OPTIONS = {"--config-name", "-cn"}, {"--config-path", "-cp", "--config-dir", "-cd"}
 _VERLS_OWN_CONFIG = re.compile(r"(\./)?config/?|(.*/)?verl/trainer/config/?")
 _VERLS_OWN_NAME = re.compile(r"(_generated_)?ppo_(megatron_|veomni_|torchtitan_)?trainer")
 
@@ -39,13 +36,7 @@ class Settings:
         self.by_key: dict[str, Setting] = {}
         self.notes: list[Note] = []
         self.config_name: str | None = None
-        options, overrides, words = {}, [], iter(launch.arguments)
-        for word in words:
-            option, equals, value = word.partition("=")
-            if option in _NAME_OPTIONS | _PATH_OPTIONS:
-                options["name" if option in _NAME_OPTIONS else "path"] = value if equals else next(words, "")
-            else:
-                overrides.append(word)
+        options, overrides = split_options(launch.arguments)
         self._start_from(options.get("name"), options.get("path"), launch.where)
         for word in overrides:
             self._read(word, trace.shell.expander.origins.get(word, launch.where))
@@ -118,8 +109,6 @@ class Settings:
             return "it is not UTF-8"
         if not re.match(r"[+~]*\w", word):
             return "it names no key"
-        if word.count(",") > MAX_ITEMS:
-            return f"the limit is {MAX_ITEMS:,} items in one value"
         if isinstance(override := parse_override(word.replace(HOME, _HOME_TO_PARSE)), str):
             return override
         try:

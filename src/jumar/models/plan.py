@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from jumar.config.model_json import read_object, read_weight_map
 from jumar.config.setup import Setup
 from jumar.models.selection import is_model_file
 from jumar.store.checksums import content_of
-from jumar.store.files import read_json
 from jumar.store.step import Step, digest, make_step
 
 
@@ -17,10 +17,9 @@ def local_files(setup: Setup) -> dict[str, Path]:
         str(path.relative_to(folder)): path for path in [*folder.iterdir(), *folder.glob("additional_chat_templates/*")]
     }
     files = {name: path for name, path in sorted(paths.items()) if is_model_file(name) and not path.is_dir()}
-    index = read_json(folder / "model.safetensors.index.json") or {}
-    lacking = [
-        name for name in ["config.json", *sorted(set(index.get("weight_map", {}).values()))] if name not in files
-    ]
+    index = files.get("model.safetensors.index.json")
+    shards = set(read_weight_map(index).values()) if index and index.exists() else set()
+    lacking = [name for name in ["config.json", *sorted(shards)] if name not in files]
     lacking += [name for name, path in files.items() if not path.exists()]
     if not any(name.endswith(".safetensors") for name in files):
         lacking.append("*.safetensors")
@@ -44,9 +43,7 @@ def plan_download(setup: Setup) -> Step:
         assert model.hub
         return make_step("model", model.hub.rpartition("/")[2], {"hub": model.hub, "revision": model.revision})
     content = digest(local_content(setup))
-    config = read_json(setup.project.path(model.path) / "config.json")
-    if not isinstance(config, dict):
-        raise setup.recipe.fault("model", "path", cause=f"`{model.path}/config.json` is not a JSON object.")
+    config = read_object(setup.project.path(model.path) / "config.json")
     return make_step("model", str(config.get("model_type", "local")), {"content": content})
 
 

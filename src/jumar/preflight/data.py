@@ -68,7 +68,7 @@ def _split_findings(run: Run, key: str, files: list[Path], model: Path | None, o
     rows = total = len(columns[prompt])
     try:
         limit = run.count(MAX_PROMPT)
-        options = dict(run.get("data.apply_chat_template_kwargs") or {})
+        options = run.get("data.apply_chat_template_kwargs") or {}
         lengths = prompt_lengths(columns[prompt], model, options, run.get(f"{MODEL}.custom_chat_template"), limit)
         if long := [length for length in lengths if length > limit]:
             rows -= len(long) * bool(run.get(FILTER))

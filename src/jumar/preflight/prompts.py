@@ -27,9 +27,15 @@ def prompt_lengths(
         raise NoTokenizer("the model's folder has no tokenizer.json")
     if not all(isinstance(prompt, list) for prompt in prompts):
         raise NoTokenizer("not every prompt is a list of messages, which verl expects")
-    texts = _render(prompts, model, options, template)
+    try:
+        texts = _render(prompts, model, options, template)
+        sizes = [len(text.encode()) for text in texts]
+    except NoTokenizer:
+        raise
+    except Exception as problem:  # a template is a program, and may raise anything
+        raise NoTokenizer(f"the chat template does not take the prompts ({problem})") from None
     # A token has at least one byte, so most prompts need no tokenizer. The margin is for a space put in front.
-    doubtful = list({text: None for text in texts if len(text.encode()) + 16 > limit})
+    doubtful = list({text: None for text, size in zip(texts, sizes, strict=True) if size + 16 > limit})
     counts = dict(zip(doubtful, _count(doubtful, model / "tokenizer.json"), strict=True)) if doubtful else {}
     return [counts.get(text, 0) for text in texts]
 
@@ -66,11 +72,8 @@ def _render(prompts: list[Any], model: Path, options: dict[str, Any], template: 
         for name, value in named.items()
         if name.endswith("_token") and value
     }
-    try:
-        render = environment.from_string(source).render
-        return [render(tokens | options, messages=messages, add_generation_prompt=True) for messages in prompts]
-    except (jinja2.TemplateError, TypeError) as problem:
-        raise NoTokenizer(f"the chat template does not take the prompts ({problem})") from None
+    render = environment.from_string(source).render
+    return [render(tokens | options, messages=messages, add_generation_prompt=True) for messages in prompts]
 
 
 def _refuse(message: str) -> NoReturn:

@@ -1,15 +1,14 @@
 """A model's dimensions, from any family's `config.json`, and how many parameters they make."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from jumar.config.model_json import read_object
 from jumar.errors import fault
 
-MAX_CONFIG_BYTES = 16 << 20
-MAX_LAYERS = 10_000
+MAX_LAYERS, _MAX_SIZE = 10_000, 1 << 40
 _NAMES = {
     "layers": "num_hidden_layers n_layers n_layer num_layers",
     "hidden": "hidden_size dim n_embd d_model",
@@ -141,15 +140,7 @@ def read_config(path: Path) -> dict[str, Any]:
         raise fault(
             path, "There is no such file.", "Name the folder with the model's config.json; no weights are needed."
         )
-    if path.stat().st_size > MAX_CONFIG_BYTES:
-        raise fault(path, f"The file is larger than the limit of {MAX_CONFIG_BYTES >> 20} MiB.", "Name config.json.")
-    try:
-        config = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as problem:
-        raise fault(path, f"This is not valid JSON: {problem}.", "Copy it from the model again, as UTF-8.") from None
-    if not isinstance(config, dict):
-        raise fault(path, "This is not a JSON object.", "Name the model's config.json.")
-    return config
+    return read_object(path)
 
 
 def shape_of(whole: dict[str, Any]) -> ModelShape:
@@ -163,7 +154,7 @@ def shape_of(whole: dict[str, Any]) -> ModelShape:
         if key is None and default is None:
             raise ShapeError(f"it has no `{_NAMES[name].split()[0]}`")
         value: Any = config[key] if key else default
-        least, most = int(default is None), MAX_LAYERS if name == "layers" else 1 << 40
+        least, most = int(default is None), MAX_LAYERS if name == "layers" else _MAX_SIZE
         if type(value) not in (int, float) or not least <= value <= most or value % 1:
             raise ShapeError(f"its `{key}` is `{str(value)[:40]}`, not a whole number from {least} to {most:,}")
         return int(value)
@@ -185,6 +176,8 @@ def shape_of(whole: dict[str, Any]) -> ModelShape:
         attention = hidden * attention_width
         attention += head * (heads + 2 * kv_heads) * bool("bias" in traits or config.get("attention_bias"))
         unsplit += 2 * head * bool("head_norms" in traits or config.get("use_qk_norm"))
+    if not head:
+        raise ShapeError("its attention heads have no width")
     experts, width = size("experts"), size("width")
     expert_width = (size("expert_width") or width) if experts else 0
     positions = size("positions")
@@ -225,7 +218,8 @@ def _sparse_layers(config: dict[str, Any], layers: int, dense: int) -> tuple[boo
         if isinstance(kinds := config.get(key), list) and len(kinds) >= layers:
             return tuple(kind == sparse for kind in kinds[:layers])
     step, plain = config.get("decoder_sparse_step"), config.get("mlp_only_layers")
-    step, plain = step if type(step) is int and step > 0 else 1, plain if isinstance(plain, list) else []
+    step = step if type(step) is int and step > 0 else 1
+    plain = {layer for layer in plain if type(layer) is int} if isinstance(plain, list) else set()
     return tuple(layer >= dense and (layer + 1) % step == 0 and layer not in plain for layer in range(layers))
 
 
@@ -234,4 +228,4 @@ def _stretched(config: dict[str, Any], positions: int) -> int:
     factor, original = rope.get("factor"), rope.get("original_max_position_embeddings")
     if not isinstance(factor, int | float) or not 0 < factor < 1e6:
         return positions
-    return max(positions, int((original if type(original) is int else positions) * factor))
+    return max(positions, int((original if type(original) is int and 0 < original < _MAX_SIZE else positions) * factor))

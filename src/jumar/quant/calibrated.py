@@ -7,6 +7,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from jumar.cluster import process
+from jumar.config.model_json import MAX_LISTING_BYTES, read_object
 from jumar.envs.images import ready_environment
 from jumar.errors import changed_since_planned, fault
 from jumar.progress import log
@@ -18,13 +19,13 @@ from jumar.quant.calibration import (
     read_prompts,
     require_plain_paths,
 )
-from jumar.quant.checkpoint import CONFIG, DESCRIPTION, Checkpoint, read_checkpoint, read_object, read_tensors
+from jumar.quant.checkpoint import CONFIG, DESCRIPTION, Checkpoint, read_checkpoint, read_tensors
 from jumar.quant.convert import carry_out, converting
 from jumar.quant.families import Family, family_of
 from jumar.quant.formats import DYNAMIC, FLOAT, FORMATS, STATIC
 from jumar.quant.lookups import check_lookups
 from jumar.quant.plan import Mtp, Plan, copied, pack, plan_w8a8, w8a8_steps
-from jumar.quant.shard import Tensor
+from jumar.quant.shard import Tensor, require_content
 from jumar.quant.step import CONVERTED
 from jumar.runtime.shards.order import flush
 from jumar.store.files import require_space, write_json
@@ -84,7 +85,8 @@ def _run_modelslim(job: Job, family: Family, vendor: Path) -> None:
 
 def plan_adoption(source: Checkpoint, vendor: Path, family: Family, mtp: Mtp) -> Plan:
     """A copy of ModelSlim's tensors, and from the source those that it leaves out."""
-    described = read_object(vendor / DESCRIPTION)
+    require_content(vendor / DESCRIPTION)
+    described = read_object(vendor / DESCRIPTION, MAX_LISTING_BYTES)
     dropped = source.mtp if mtp == "drop" else frozenset()
     stored = {name: tensor for name, tensor in read_tensors(vendor).items() if name not in dropped}
     for tensor in stored.values():

@@ -1,12 +1,12 @@
 """A Hugging Face model folder, checked as far as its headers allow before any work starts."""
 
-import json
 import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from jumar.config.model_json import read_object, read_weight_map
 from jumar.errors import fault
 from jumar.quant.shard import Tensor, read_header, require_content
 from jumar.runtime.shards.order import FETCH_AGAIN, FP8, UNFINISHED
@@ -16,7 +16,6 @@ DESCRIPTION = "quant_model_description.json"
 INDEX = "model.safetensors.index.json"
 MTP_COUNTS = ("num_nextn_predict_layers", "num_mtp_layers")
 
-_LARGEST_JSON = 250_000_000
 _LAYER = re.compile(r"(?:model\.)?layers\.(\d{1,9})\.")
 _SCALE = "_scale_inv"
 _SCALE_DTYPES = ("F32", "BF16", "F8_E8M0")
@@ -60,6 +59,7 @@ def read_checkpoint(folder: Path) -> Checkpoint:
         folder = _snapshot(folder)
     if (folder / DESCRIPTION).exists():
         raise fault(folder / DESCRIPTION, "This model is already quantized.", _USE_FLOAT)
+    require_content(folder / CONFIG)
     config = read_object(folder / CONFIG)
     block = _block_size(folder / CONFIG, config)
     tensors = read_tensors(folder)
@@ -81,19 +81,6 @@ def _snapshot(folder: Path) -> Path:
     if len(snapshots) > 1:
         raise fault(folder, "This cache holds several revisions.", "\n".join(["Give one of:", *map(str, snapshots)]))
     return snapshots[0] if snapshots else folder
-
-
-def read_object(path: Path) -> dict[str, Any]:
-    require_content(path)
-    if path.stat().st_size > _LARGEST_JSON:
-        raise fault(path, f"The file has more than {_LARGEST_JSON:,} bytes, which no model needs.", FETCH_AGAIN)
-    try:
-        value = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise fault(path, f"This is not valid JSON: {error}.", FETCH_AGAIN) from None
-    if not isinstance(value, dict):
-        raise fault(path, "This is not a JSON object.", FETCH_AGAIN)
-    return value
 
 
 def _block_size(path: Path, config: dict[str, Any]) -> tuple[int, int] | None:
@@ -136,12 +123,9 @@ def read_tensors(folder: Path) -> dict[str, Tensor]:
 def _read_index(path: Path, files: set[str]) -> dict[str, str] | None:
     if not path.exists() and not path.is_symlink():
         return None
-    index = read_object(path).get("weight_map")
-    if not isinstance(index, dict):
-        raise fault(path, "The index has no weight_map.", FETCH_AGAIN)
+    require_content(path)
+    index = read_weight_map(path)
     for name, file in index.items():
-        if not isinstance(file, str) or "/" in file:
-            raise fault(f"{path}  {name}", f"The index points to {file}, outside the model's folder.", FETCH_AGAIN)
         if file not in files:
             raise fault(f"{path}  {name}", f"The index points to {file}, which is missing.", FETCH_AGAIN)
     return index

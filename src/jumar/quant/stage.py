@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from jumar.quant.calibrated import calibrate
-from jumar.quant.convert import quantize
+from jumar.quant.convert import dequantize, quantize
 from jumar.quant.hosts import on_the_hosts
 from jumar.quant.step import CONVERTED, vllm_ascend_release
 from jumar.runtime.shards.order import flush
@@ -26,10 +26,16 @@ def run(job: Job) -> Outcome:
         "source_bytes": _weight_bytes(job.input("model")),
         "quantized_bytes": _weight_bytes(job.folder / CONVERTED),
     }
-    return published(job, details | {"checked_for_vllm_ascend": release and str(release)})
+    return _published(job, details | {"checked_for_vllm_ascend": release and str(release)})
 
 
-def published(job: Job, details: dict[str, Any]) -> Outcome:
+def expand(job: Job) -> Outcome:
+    """The job's block FP8 model as BF16."""
+    dequantize(job.input("model"), job.folder / CONVERTED, elsewhere=on_the_hosts(job))
+    return _published(job, {})
+
+
+def _published(job: Job, details: dict[str, Any]) -> Outcome:
     """Make a finished conversion the job's result, with the checksums that were taken as it was written."""
     share_folder(job.folder / CONVERTED, job.folder)
     verified = read_sums(job.folder)

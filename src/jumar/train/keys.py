@@ -3,14 +3,17 @@
 import difflib
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from jumar.config.verl.compose import Composition, Override, Refusal
 from jumar.config.verl.release import shipped_releases
 from jumar.config.verl.values import Dangling, Unresolved, Values
 from jumar.errors import suggest
+from jumar.train.hydra import NAME_FIX, beyond_hydra
 
 KEY_RULES = ("unknown-key", "existing-key", "wrong-type", "misspelt-key")
+MOST_SEARCHES = 30  # for the nearest key, each among all of verl's
 _EXPECTED = {"number": "a number", "boolean": "`true` or `false`"}
 _QUOTED_VALUE = {"number": r"[-+]?[0-9.]+(e[-+]?[0-9]+)?", "boolean": "true|false"}
 _ENGINE_SECTION = re.compile(r"(?:actor_rollout_ref\.(?:actor|ref)|critic)\.(megatron|mindspeed|veomni|torchtitan)\b")
@@ -35,14 +38,17 @@ class KeyFault(NamedTuple):
 
 def key_faults(composed: Composition, patched_in: list[str]) -> Iterator[KeyFault]:
     """`patched_in` are the settings that a stack's patches add to the release."""
-    for override, why in composed.refused:
-        yield _refusal(composed, override, why)
+    for number, (override, why) in enumerate(composed.refused):
+        yield _refusal(composed, override, why, search=number < MOST_SEARCHES)
     for override in composed.applied:
-        if override.sign != "~":
+        if cause := beyond_hydra(override.written, override.value):
+            yield KeyFault("unknown-key", override.key, cause, NAME_FIX)
+        elif override.sign != "~":
             yield from _value_faults(composed, override)
+    added = set(composed.added)
     for key in composed.added:
         if key not in patched_in:
-            yield from _addition_faults(composed, key)
+            yield from _addition_faults(composed, key, added)
 
 
 def engine_choice(composed: Composition, engine: str) -> str:
@@ -53,7 +59,7 @@ def engine_choice(composed: Composition, engine: str) -> str:
     return ""
 
 
-def _refusal(composed: Composition, override: Override, why: Refusal) -> KeyFault:
+def _refusal(composed: Composition, override: Override, why: Refusal, search: bool) -> KeyFault:
     release, key = composed.release, override.key
     verl = f"verl {release.name}"
     if why == "choice":
@@ -67,8 +73,8 @@ def _refusal(composed: Composition, override: Override, why: Refusal) -> KeyFaul
     if (engine := _ENGINE_SECTION.match(key)) and engine[0] in release.types and engine[0] not in composed.values:
         cause = f"This is a setting of the {engine[1]} engine, whose config is not selected."
         return KeyFault("unknown-key", key, cause, engine_choice(composed, engine[1]))
-    known = [*_keys(composed.values.tree), *{name.rpartition("/")[0] for name in release.files}]
-    nearest = _nearest(key[:200], [other for other in known if other != key])
+    known = chain(_keys(composed.values.tree), (name.rpartition("/")[0] for name in release.files))
+    nearest = search and _nearest(key[:200], [other for other in known if other != key])
     lines = [f"Did you mean `{nearest}`?"] if nearest else []
     if key not in release.types and (others := [each.name for each in shipped_releases() if key in each.types]):
         lines.insert(0, f"It is a setting of verl {', '.join(others)}.")
@@ -95,7 +101,7 @@ def _value_faults(composed: Composition, override: Override) -> Iterator[KeyFaul
         yield KeyFault("wrong-type", override.key, cause, "Write it without quotes or leading zeros." if quoted else "")
 
 
-def _addition_faults(composed: Composition, key: str) -> Iterator[KeyFault]:
+def _addition_faults(composed: Composition, key: str, added: set[str]) -> Iterator[KeyFault]:
     section, _, name = key.rpartition(".")
     try:
         siblings = Values(composed.values.tree).get(section) if section else composed.values.tree
@@ -106,7 +112,7 @@ def _addition_faults(composed: Composition, key: str) -> Iterator[KeyFault]:
     fields = composed.release.fields_of(str(siblings.get("_target_")))
     if name in (fields or []):
         return
-    names = [*(fields or []), *(other for other in map(str, siblings) if f"{section}.{other}" not in composed.added)]
+    names = [*(fields or []), *(other for other in map(str, siblings) if f"{section}.{other}".lstrip(".") not in added)]
     if section.endswith(("override_transformer_config", "override_optimizer_config", "mcore_kwargs")):
         names += _MEGATRON_NAMES.split()
     if fields and key.startswith(_STRICT_SECTIONS):
@@ -116,7 +122,7 @@ def _addition_faults(composed: Composition, key: str) -> Iterator[KeyFault]:
         yield KeyFault("unknown-key", key, cause, fix if not fix.startswith("Choose") else "")
     elif name not in names and key not in composed.release.types:
         for near in difflib.get_close_matches(name[:200], names, n=1, cutoff=0.8):
-            if f"{section}.{near}" not in composed.added:
+            if f"{section}.{near}" not in added:
                 cause = "`+` adds any key, and verl passes over one that it does not know."
                 yield KeyFault("misspelt-key", key, cause, f"Did you mean `{f'{section}.{near}'.lstrip('.')}`?", False)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from jumar.config.verl.release import Release
+from jumar.config.verl.release import Release, damaged_record
 from jumar.config.verl.values import Unresolved, Values, child
 
 DEFAULT_CONFIG = "ppo_trainer"
@@ -51,7 +51,11 @@ def compose(release: Release, config_name: str, overrides: list[Override]) -> Co
     own = [each for each in overrides if not re.match(r"hydra([./]|$)", each.key)]
     groups = {name.rpartition("/")[0] for name in release.files}
     choosing = [each for each in own if each.key.partition("@")[0] in groups and not isinstance(each.value, dict)]
-    for package, body in _Defaults(result, choosing).files(config_name):
+    try:
+        files = list(_Defaults(result, choosing).files(config_name))
+    except (ValueError, TypeError, AttributeError, RuntimeError):  # its files are parsed only as they are needed
+        raise damaged_record(release.path) from None
+    for package, body in files:
         for name in reversed(package.split(".") if package else []):
             body = {name: body}
         _merge(tree, body)

@@ -6,15 +6,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jumar.errors import fault, suggest
+from jumar.errors import JumarError, fault, suggest
 
 SHIPPED = Path(__file__).with_name("releases")
 OWN = "envs/verl"
 
 
 class Release:
-    def __init__(self, name: str, lines: list[str]) -> None:
-        self.name = name
+    def __init__(self, path: Path, lines: list[str]) -> None:
+        self.path, self.name = path, path.stem
         self.version = version_of(self.name)
         self.types: dict[str, str] = {}
         """Every key that exists under some choice of engine, with the type of its default."""
@@ -63,9 +63,13 @@ def release_file(name: str, project: Path, where: str) -> Path:
 @cache
 def load_release(path: Path) -> Release:
     try:
-        return Release(path.stem, path.read_text(encoding="utf-8").splitlines())
+        return Release(path, path.read_text("utf-8-sig").splitlines())
     except (KeyError, UnicodeError):
-        raise fault(path, "This is not a record of verl.", "Write it again with `scripts/verl_keys.py`.") from None
+        raise damaged_record(path) from None
+
+
+def damaged_record(path: Path) -> JumarError:
+    return fault(path, "This is not a record of verl.", "Write it again with `scripts/verl_keys.py`.")
 
 
 def shipped_releases() -> list[Release]:

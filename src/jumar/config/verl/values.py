@@ -9,9 +9,7 @@ from jumar.config.schema import typed
 REQUIRED = "???"
 _ABSENT: Any = object()
 _MAX_HOPS = 32
-_REFERENCE = re.compile(
-    r"\$\{\s*(?:(?P<select>oc\.select):\s*)?(?P<key>[\w.-]+)\s*(?:,\s*(?P<default>.*?)\s*)?\}", re.S
-)
+_REFERENCE = re.compile(r"\$\{\s*(?:(?P<select>oc\.select):\s*)?(?P<key>[\w.-]+)\s*(?:,(?P<default>.*))?\}", re.S)
 _LITERALS: dict[str, Any] = {"null": None, "[]": [], "{}": {}}
 
 
@@ -43,7 +41,7 @@ class Values:
         try:
             value = self._read[key]
         except KeyError:
-            value = self._read[key] = self._find(key, 0)
+            value = self._find(key, 0)
         return default if value is _ABSENT or value is None else value
 
     def __contains__(self, key: str) -> bool:
@@ -68,6 +66,7 @@ class Values:
                 break
         if plain:
             self._plain[key] = node
+        self._read[key] = node
         return node
 
     def _resolve(self, text: str, section: list[str], hops: int) -> Any:
@@ -84,7 +83,7 @@ class Values:
             return value
         if not found["select"]:
             raise Unresolved(text) if key.startswith("hydra.") else Dangling(f"`{text}` refers to a key with no value")
-        default = found["default"] or "null"
+        default = (found["default"] or "").strip() or "null"
         if "${" in default:
             return self._resolve(default, section, hops + 1)
         if default[0] in "'\"":

@@ -20,6 +20,11 @@ quoted:
   - '(?i:\b(?:prompt|response|completion|generated text|model output|output_text)(?:_str)?[:=] ?\S)'
   - '\[ground_truth\]|<think>|<\|im_start\|>'
 
+# A traceback ended nothing if it, or the line above it, has one of these.
+caught:
+  - 'Exception ignored|--- Logging error ---'
+  - 'Failed to detect NPU type|in get_current_node_accelerator_type'  # Ray only labels the node with it
+
 # File names. Ray's services log errors in healthy runs, and more of them when they are stopped.
 service_logs:
   - '^(?:raylet|gcs_server|dashboard|monitor|log_monitor|runtime_env|agent-|python-core-|event_|io-worker-)'

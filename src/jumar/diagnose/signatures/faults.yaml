@@ -754,7 +754,7 @@ none:
     weight: harmless
     match:
       - 'main process disappeared|leaked (shared_memory|semaphore)|Python is likely shutting down'
-      - '-smi: (command )?not found'
+      - '-smi: (command )?not found|Could not import AscendCL|Failed to detect NPU type'
       - 'Failed to (import (from )?(vllm\._C|Triton kernels)|establish connection to the metrics exporter)'
       - 'Unable to register cu\w+ factory'
   finished:

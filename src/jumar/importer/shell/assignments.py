@@ -8,11 +8,10 @@ from jumar.importer.shell.arithmetic import calculate
 from jumar.importer.shell.doubts import MANY, all_known, known, marks, unmarked
 from jumar.importer.shell.expansion import Expander
 from jumar.importer.shell.variables import ARGUMENTS, INPUT, Key, State, Variable, Variables, listing
-from jumar.importer.shell.words import Part, Parts, Text, Word
+from jumar.importer.shell.words import ASSIGNED, Part, Parts, Text, Word
 
 DECLARATIONS = {"export", "declare", "typeset", "local", "readonly"}
 
-_PLAIN = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(\+?)=")
 _INDEXED = re.compile(r"([A-Za-z_][A-Za-z0-9_]*|)\[")
 
 
@@ -28,7 +27,7 @@ class Assignment:
 def as_assignment(word: Word, element: bool = False) -> Assignment | None:
     """An element of an array may be `[key]=value`."""
     match word.parts:
-        case (Text(text, False), *rest) if (found := _PLAIN.match(text)) and not element:
+        case (Text(text, False), *rest) if (found := ASSIGNED.match(text)) and not element:
             value = (*filter(lambda part: part.text, [Text(text[found.end() :])]), *rest)
             return Assignment(found[1], bool(found[2]), value, elements=word.elements)
         case (Text(text, False), *rest) if (found := _INDEXED.match(text)) and bool(found[1]) != element:
@@ -50,7 +49,7 @@ class Assigner:
         if assignment.elements is not None:
             self._fill(assignment.name, assignment.elements, assignment.append)
         else:
-            self._set(assignment, self._expander.text(assignment.value))
+            self._set(assignment, self._expander.text(assignment.value, assigned=True))
 
     def declare(self, command: str, words: Sequence[Word]) -> list[str]:
         """Lists the arguments that name no variable."""
@@ -59,7 +58,7 @@ class Assigner:
         # Every value is expanded before any is set: `local x=$x` reads the outer one.
         for word in words:
             if assignment := as_assignment(word):
-                named.append((assignment, self._expander.text(assignment.value)))
+                named.append((assignment, self._expander.text(assignment.value, assigned=True)))
                 continue
             for field in self._expander.fields(word):
                 name, equals, value = field.partition("=")
@@ -175,11 +174,11 @@ class Assigner:
             if (keyed := as_assignment(element, element=True)) and keyed.subscript:
                 key = self._expander.key(name, self._expander.text(keyed.subscript))
                 if key is not None:
-                    items[key] = self._expander.text(keyed.value)
+                    items[key] = self._expander.text(keyed.value, assigned=True)
                     following = key + 1 if isinstance(key, int) else following
                     continue
                 element = replace(element, parts=keyed.subscript)
-            fields = self._expander.fields(element)
+            fields = self._expander.fields(element, are_arguments=False)
             items |= enumerate(fields, following)
             following += len(fields)
         self._variables.change(name, items=items)

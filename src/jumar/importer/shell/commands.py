@@ -16,7 +16,8 @@ from jumar.importer.shell.doubts import HOME, MANY, all_known, known, marks, unc
 from jumar.importer.shell.flow import Flow, Jump
 from jumar.importer.shell.programs import FILTERS, PASSING, PROGRAMS, Call, printf
 from jumar.importer.shell.source import Place, read_script
-from jumar.importer.shell.variables import ARGUMENTS, INPUT, OUTPUT, STATUS, Variable, listing
+from jumar.importer.shell.streams import ERRORS, OUTPUT
+from jumar.importer.shell.variables import ARGUMENTS, INPUT, STATUS, TRACING, Variable, listing
 from jumar.importer.shell.words import Redirect
 
 # They print nothing that matters, and a script expects them to work.
@@ -57,7 +58,7 @@ class Shell(Flow):
         self.variables.under_slurm |= "\n#SBATCH" in text
         with self.subshell() as exits:
             state, self.functions = self.variables.state, {}
-            inherited = {"HOME", "PWD", INPUT, OUTPUT, STATUS, *self.variables.given}
+            inherited = {"HOME", "PWD", INPUT, STATUS, *self.variables.given, *self.streams.open.values()}
             self.variables.state = {name: value for name, value in state.items() if value.exported or name in inherited}
             self.variables.state[ARGUMENTS] = listing(arguments)
             for name, value in {"0": path, "BASH_SOURCE": path, "IFS": " \t\n"}.items():
@@ -108,25 +109,29 @@ class Shell(Flow):
 
     def redirected(self, redirects: Sequence[Redirect], action: Callable[[], None]) -> None:
         hidden: dict[str, Variable | None] = {}
-        saved_in = None
-        for redirect in redirects:
-            operator, target = redirect.operator.removeprefix("0"), self.expander.text(redirect.target)
-            if operator.startswith("<"):
-                hidden.setdefault(INPUT, self.variables.state.get(INPUT))
-                text = target + "\n" * (operator == "<<<") if operator.startswith("<<") else self._written_text(target)
-                self.variables.put(INPUT, text)
-            elif operator.removeprefix("1").startswith((">", "&>")):
-                hidden.setdefault(OUTPUT, self.variables.state.get(OUTPUT))
-                saved_in = self._absolute(unmarked(target)) if not operator.endswith("&") else None
-                self.variables.put(OUTPUT, self._written.get(saved_in or "", "") if ">>" in operator else "")
-        try:
-            action()
-        finally:
-            if saved_in:
-                self._written[saved_in] = self.variables.text(OUTPUT)
-            self._assigner.restore(hidden, self.variables.state)
+        files: dict[str, str] = {}
+        with self.streams.scope():
+            for redirect in redirects:
+                operator, target = redirect.operator.removeprefix("0"), self.expander.text(redirect.target)
+                if operator.startswith("<"):
+                    hidden.setdefault(INPUT, self.variables.state.get(INPUT))
+                    is_inline = operator.startswith("<<")
+                    text = target + "\n" * (operator == "<<<") if is_inline else self._written_text(target)
+                    self.variables.put(INPUT, text)
+                elif "<" not in operator:
+                    path = self._absolute(unmarked(target))
+                    text = self._written.get(path, "") if ">>" in operator else ""
+                    if name := self.streams.redirect(operator, unmarked(target), text):
+                        files[path] = name
+            try:
+                action()
+            finally:
+                self._written |= {path: self.variables.text(name) for path, name in files.items()}
+                self._assigner.restore(hidden, self.variables.state)
 
     def simple(self, command: syntax.Simple) -> None:
+        if self.streams.open.get(ERRORS) and self.variables.text(TRACING):
+            self.streams.print(self.variables.unknown("`set -x` adds its trace to what `2>&1` captures"), ERRORS)
         words, assignments = list(command.words), []
         for word in command.words:
             if not (assignment := as_assignment(word)):
@@ -180,7 +185,7 @@ class Shell(Flow):
         elif self._change_shell(name, arguments) or name in _QUIET or name == "false":
             self.finish(int(name == "false"))
         elif name in PROGRAMS:
-            self._print(self._output_of(name, arguments))
+            self.streams.print(self._output_of(name, arguments), OUTPUT)
             self.finish(0)
         elif not self._other_script(argv):
             self._program(argv)
@@ -231,8 +236,11 @@ class Shell(Flow):
             if word == "--" or not (follows_o or word.startswith(("-", "+"))):
                 self.variables.change(ARGUMENTS, items=listing(arguments[at + (word == "--") :]).items)
                 return
+            is_on = arguments[at - bool(follows_o)].startswith("-")
             if word == "allexport" or (not follows_o and "a" in word):
-                self.variables.export_all = arguments[at - bool(follows_o)].startswith("-")
+                self.variables.export_all = is_on
+            if word == "xtrace" or (not follows_o and "x" in word):
+                self.variables.put(TRACING, "on" * is_on)
 
     def _jump(self, kind: str, arguments: list[str]) -> None:
         number = known("".join(arguments))
@@ -301,8 +309,9 @@ class Shell(Flow):
         exports = {name: value for name, value in self.variables.snapshot().items() if value.exported and value.items}
         invocation = Invocation(self.budget.where, argv, exports, self.variables.text("PWD"), tuple(self.undecided))
         self.finish((outcome := self._outcome(invocation)).status)
-        if OUTPUT in self.variables.state and not outcome.silent:
-            self._print(self._or_unknown(posixpath.basename(unmarked(argv[0])), None))
+        heard = [OUTPUT] * (not outcome.silent) + [ERRORS] * (outcome.status != 0 or not outcome.silent)
+        if any(map(self.streams.open.get, heard)):
+            self.streams.print(self._or_unknown(posixpath.basename(unmarked(argv[0])), None), *heard)
 
     def _output_of(self, name: str, arguments: list[str]) -> str:
         text = self.variables.input() if name in FILTERS else ""
@@ -326,10 +335,6 @@ class Shell(Flow):
             return marks(text)
         name = f"`{program}`" if re.fullmatch(r"[\w.-]{1,40}", program) else "a command"
         return self.variables.unknown(f"the output of {name} is known only in a run")
-
-    def _print(self, text: str) -> None:
-        if OUTPUT in self.variables.state:
-            self.variables.put(OUTPUT, self.variables.text(OUTPUT) + text)
 
     def _written_text(self, name: str) -> str:
         return self._written.get(self._absolute(unmarked(name))) or self.variables.unknown(

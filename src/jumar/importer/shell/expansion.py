@@ -10,6 +10,7 @@ from jumar.importer.shell.arithmetic import calculate
 from jumar.importer.shell.doubts import MANY, all_known, known, marks, uncounted, unmarked
 from jumar.importer.shell.patterns import EXTENDED, Pattern, expand_braces
 from jumar.importer.shell.source import Place
+from jumar.importer.shell.tilde import in_argument, with_home
 from jumar.importer.shell.variables import ARGUMENTS, Key, Variables
 from jumar.importer.shell.words import Arithmetic, Parameter, Parts, Substitution, Text, Word
 
@@ -19,7 +20,6 @@ _CASES: dict[str, Callable[[str], str]] = {
     "^": lambda text: text[:1].upper() + text[1:],
     ",": lambda text: text[:1].lower() + text[1:],
 }
-_TILDE = re.compile(r"^([A-Za-z_]\w*=)?~(?=/|$)")
 
 
 class Kind(Enum):
@@ -40,22 +40,24 @@ class Expander:
         self.origins: dict[str, Place] = {}
         """Where each `key=value` was first put together."""
 
-    def fields(self, *words: Word) -> list[str]:
+    def fields(self, *words: Word, are_arguments: bool = True) -> list[str]:
         fields: list[str] = []
         for word in words:
             for parts in expand_braces(word.parts, self._budget):
-                for field in self._split(self._pieces(self._with_home(parts))):
+                expand = in_argument if are_arguments and parts is word.parts else with_home
+                for field in self._split(self._pieces(expand(parts, self._home))):
                     fields.append(field)
                     if "=" in field:
                         self.origins.setdefault(field, word.where)
         return fields
 
-    def text(self, parts: Parts) -> str:
+    def text(self, parts: Parts, assigned: bool = False) -> str:
         """As on the right of an assignment: nothing is split."""
-        return "".join(text for text, _ in self._pieces(self._with_home(parts)))
+        return "".join(text for text, _ in self._pieces(with_home(parts, self._home, assigned)))
 
     def pattern(self, parts: Parts, escape: Callable[[str], str] = glob.escape) -> str:
-        return "".join(escape(text) if kind is Kind.QUOTED else text for text, kind in self._pieces(parts))
+        pieces = self._pieces(with_home(parts, self._home))
+        return "".join(escape(text) if kind is Kind.QUOTED else text for text, kind in pieces)
 
     def split(self, line: str, most: int) -> list[str]:
         """As `read` does: the last of `most` fields takes the rest."""
@@ -71,16 +73,9 @@ class Expander:
             return None
         return int(index) if int(index) >= 0 else int(index) + int(max(variable.items, default=-1)) + 1
 
-    def _with_home(self, parts: Parts) -> Parts:
-        match parts:
-            case (Text(text, False), *rest) if (found := _TILDE.match(text)) and (text != found[0] or not rest):
-                return (
-                    Text(found[1] or ""),
-                    Text(self._variables.text("HOME"), True),
-                    Text(text[found.end() :]),
-                    *rest,
-                )
-        return parts
+    @property
+    def _home(self) -> str:
+        return self._variables.text("HOME")
 
     def _pieces(self, parts: Parts) -> Iterator[Piece]:
         for part in parts:
@@ -208,7 +203,7 @@ class Expander:
         if parameter.operator.endswith("="):
             self._variables.assign(name, value := self.text(operand))
             return [(value, kind)]
-        pieces = self._pieces(self._with_home(operand))
+        pieces = self._pieces(with_home(operand, self._home))
         return [("", kind), *((text, Kind.EXPANDED if inner is Kind.WRITTEN else inner) for text, inner in pieces)]
 
     def _edited(self, parameter: Parameter, value: str) -> str:

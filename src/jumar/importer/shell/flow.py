@@ -13,7 +13,8 @@ from jumar.importer.shell.doubts import MANY, all_known, known, marks
 from jumar.importer.shell.expansion import Expander
 from jumar.importer.shell.patterns import Pattern
 from jumar.importer.shell.source import Budget, Place
-from jumar.importer.shell.variables import INPUT, OUTPUT, STATUS, State, Variables
+from jumar.importer.shell.streams import OUTPUT, Streams
+from jumar.importer.shell.variables import INPUT, STATUS, State, Variables
 from jumar.importer.shell.words import Arithmetic, Redirect, Substitution
 
 
@@ -32,6 +33,7 @@ class Flow(ABC):
     def __init__(self, given: Mapping[str, str], start: Place) -> None:
         self.budget = Budget(start)
         self.variables = Variables(given, self.budget)
+        self.streams = Streams(self.variables)
         self.expander = Expander(self.variables, self._substitute)
         self.tester = Tester(self.expander, self.variables, self.exists)
         self.functions: dict[str, syntax.Statement] = {}
@@ -130,16 +132,16 @@ class Flow(ABC):
         with self.catching("exit", "return", "break", "continue") as landed:
             yield landed
         after, self.functions = self.variables.state, functions
-        self.variables.state = before | {name: after[name] for name in (OUTPUT, STATUS) if name in after}
+        self.variables.state = before | {
+            name: after[name] for name in (STATUS, *self.streams.open.values()) if name in after
+        }
 
     def captured(self, action: Callable[[], None]) -> str:
-        outer = self.variables.state.get(OUTPUT)
-        self.variables.put(OUTPUT, "")
-        with self.subshell():
-            action()
-        text = self.variables.state.pop(OUTPUT).items[0]
-        self.variables.state |= {OUTPUT: outer} if outer else {}
-        return text
+        with self.streams.scope():
+            name = self.streams.gather(OUTPUT)
+            with self.subshell():
+                action()
+            return self.variables.text(name)
 
     def _lands(self, jump: Jump, kinds: tuple[str, ...]) -> bool:
         if jump.kind in kinds and (jump.levels == 1 or "exit" in kinds):

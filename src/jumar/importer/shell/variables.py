@@ -10,7 +10,7 @@ from jumar.importer.shell.doubts import HOME, MANY, SECRET, Doubts, known, unmar
 from jumar.importer.shell.source import Budget, Place
 from jumar.secrets import is_secret
 
-ARGUMENTS, OUTPUT, INPUT, STATUS = "@", ">", "<", "?"
+ARGUMENTS, INPUT, STATUS, TRACING = "@", "<", "?", "-x"
 """Held as variables, so that they branch and merge like the others."""
 
 _SET_BY_A_RUN = {"$", "!", "-", "BASHPID", "BASH_VERSINFO", "BASH_VERSION", "EPOCHREALTIME", "EPOCHSECONDS", "EUID"}

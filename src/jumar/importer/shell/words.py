@@ -17,6 +17,7 @@ _BLANK_LINES = re.compile(r"(?:[ \t\n]|\\\n|#.*)*")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]")
 _BRACED_NAME = re.compile(r"([#!](?=[\w@*]))?([A-Za-z_][A-Za-z0-9_]*|[0-9]{1,9}|[@*#?$!-])")
 _OPERATOR = re.compile(r":?[-=+?]|##?|%%?|/[/#%]?|\^\^?|,,?|[:@*]|")
+ASSIGNED = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(\+?)=")
 _ARRAY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*\+?=\(")
 _REDIRECT = re.compile(r"[0-9]{0,3}(?:<<[<-]?|>>|[<>]&|>\||<>|[<>](?!\())|&>>?")
 _SPACE = re.compile(r"(?:[ \t]|\\\n)+|#.*")
@@ -228,7 +229,8 @@ class Scanner:
         texts = [part for part in marker if isinstance(part, Text)]
         ending = "^" + "\t*" * indented + re.escape("".join(part.text for part in texts)) + "$"
         if not (found := re.compile(ending, re.M).search(self.text, start := self.at)):
-            raise self._unreadable(start - 1)
+            fix = "End it with a line that holds its marker alone, with no space before or after."
+            raise fault(self.place(start - 1), "This here-document never ends.", fix)
         self.at, text = found.end(), self.text[start : found.start()]
         text = re.sub(r"(?m)^\t+", "", text) if indented else text
         if any(part.quoted for part in texts):
