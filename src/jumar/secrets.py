@@ -19,8 +19,13 @@ def is_secret(variable: str) -> bool:
     return bool(_SECRET_NAME.search(variable))
 
 
+def may_be_secret(variable: str) -> bool:
+    """Also the likes of `WANDB_KEY` and `OBS_SK`. They are hidden, but `PROMPT_KEY` must count in a fingerprint."""
+    return is_secret(variable) or variable.upper().endswith(("_KEY", "_PASS", "_AK", "_SK", "_WEBHOOK", "_AUTH"))
+
+
 def redact_variables(variables: dict[str, str]) -> dict[str, str]:
-    return {name: "***" if is_secret(name) else redact(value) for name, value in variables.items()}
+    return {name: "***" if may_be_secret(name) else redact(value) for name, value in variables.items()}
 
 
 def without_secrets(variables: dict[str, str]) -> dict[str, str]:

@@ -49,7 +49,9 @@ def main(seconds, word=""):
     os.environ["FUZZ_SCALE"] = "10"
     database = DirectoryBasedExampleDatabase(HERE.parents[1] / ".hypothesis/fuzz")
     # Shrinking one failure could take all the time, and the inputs are small.
-    settings.register_profile("fuzz", deadline=None, database=database, phases=[Phase.reuse, Phase.generate])
+    settings.register_profile(
+        "fuzz", deadline=None, database=database, phases=[Phase.explicit, Phase.reuse, Phase.generate]
+    )
     settings.load_profile("fuzz")
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
     signal.signal(signal.SIGPROF, _too_slow)

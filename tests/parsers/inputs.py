@@ -19,6 +19,8 @@ JSON = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXT, inner, max_size=3),
     max_leaves=4,
 )
+_RANDOM = st.randoms(use_true_random=True)  # seeded by Hypothesis, whose own draws favour a text's two ends
+_ODD_TEXTS = ["", " ", ".", "/", "..", "~nobody/x", "x" * 300, "中", "a\nb", "${a}", "{a}", "1", "\ud83d"]
 _ANYWHERE = [*"\n\r\t \0\"'\\,:=#{}[]()$-.0²٣中\x85\u2028\ufeff", "", "9" * 5000, "[" * 500 + "]" * 500, "[" * 2000]
 
 
@@ -32,26 +34,29 @@ def target(*strategies, examples=20):
 @st.composite
 def damaged(draw, samples, words=()):
     """The bytes of a sample, with a few stretches replaced by words of its language, noise or other stretches."""
-    data = draw(st.sampled_from(samples))
+    random = draw(_RANDOM)
+    data = random.choice(samples)
     data = data if isinstance(data, bytes) else data.encode()
-    inserts = [st.sampled_from(each).map(str.encode) for each in (words, words, _ANYWHERE) if each]
-    for _ in range(draw(st.integers(1, 4))):
-        start, other = (draw(st.integers(0, len(data))) for _ in range(2))
-        new = draw(st.one_of(*inserts, st.binary(max_size=2), st.just(data[other : other + 30])))
-        data = data[:start] + new + data[start + draw(st.sampled_from([0, 0, 1, 1, 2, 5, 20, len(data)])) :]
+    for _ in range(random.choice([1, 1, 2, 3, 6])):
+        start, other = (random.randint(0, len(data)) for _ in range(2))
+        texts = [random.choice(each).encode() for each in (words, words, words, _ANYWHERE) if each]
+        new = random.choice([*texts, random.randbytes(1), data[other : other + random.randint(1, 30)]])
+        data = data[:start] + new + data[start + random.choice([0, 0, 0, 1, 1, 2, 5, 20, len(data)]) :]
     return data
 
 
 @st.composite
 def altered(draw, samples, values=JSON):
-    """A JSON value with a few parts replaced or removed."""
-    root = [json.loads(json.dumps(draw(st.sampled_from(samples))))]
-    for _ in range(draw(st.integers(1, 3))):
-        parent, key = draw(st.sampled_from(list(_places(root))))
-        if parent is not root and not draw(st.integers(0, 4)):
+    """A JSON value with a few parts removed or replaced, as often as not by others of their type."""
+    random = draw(_RANDOM)
+    root = [json.loads(json.dumps(random.choice(samples)))]
+    for _ in range(random.choice([1, 1, 2, 3])):
+        parent, key = random.choice(list(_places(root)))
+        alike = {int: NUMBERS, float: NUMBERS, str: _ODD_TEXTS}.get(type(parent[key]))
+        if parent is not root and random.random() < 0.15:
             del parent[key]
         else:
-            parent[key] = draw(values)
+            parent[key] = random.choice(alike) if alike and random.random() < 0.6 else draw(values)
     return root[0]
 
 

@@ -15,7 +15,7 @@ from jumar.config.document import read_document
 from jumar.config.hosts import expand_hosts, read_hostfile
 from jumar.config.project import Project
 from jumar.workflow.check import examine_recipe
-from parsers.inputs import JSON, REFUSED, TEXT, altered, damaged, folder_with, outcome, target
+from parsers.inputs import REFUSED, TEXT, altered, damaged, folder_with, outcome, target
 
 ANCHORS = "a: &a {x: 1, y: [2, 'b']}\nb: &b {x: 3, z: ~}\nc:\n  <<: [*a, *b]\n  y: |\n    text\nd: [*a, \"e\\n\"]\n"
 YAML_WORDS = ["&a ", "*a", "<<: ", "- ", "? ", ": ", "!!str ", "---\n", "...\n", ">-\n", "\n  ", '"\\0"', "null"]
@@ -70,7 +70,7 @@ def test_text_survives_yaml(values, flow, encoding, ending):
     assert _read(text.encode(encoding)).values == values
 
 
-@target(altered([{"recipe": RECIPE, "site": SITE}], JSON | st.sampled_from(["~nobody/x", "x" * 300])), examples=12)
+@target(altered([{"recipe": RECIPE, "site": SITE}]), examples=12)
 @example({"recipe": RECIPE, "site": SITE})
 def test_any_recipe_and_site_are_judged_or_refused(files):
     if not isinstance(files, dict):

@@ -21,7 +21,7 @@ from jumar.quant.lookups import check_lookups
 from jumar.quant.plan import plan_w8a8
 from jumar.quant.shard import read_header
 from jumar.store.checksums import SUMS, read_sums, sums_text
-from parsers.inputs import JSON, NUMBERS, REFUSED, TEXT, altered, damaged, folder_with, outcome, target
+from parsers.inputs import JSON, REFUSED, TEXT, altered, damaged, folder_with, outcome, target
 from parsers.test_overrides import RUN, checked
 
 ROPE = {"rope_scaling": {"factor": 4.0, "original_max_position_embeddings": 64}, "mlp_only_layers": [0]}
@@ -36,7 +36,7 @@ TOKENIZER = {
 }
 
 
-@target(altered([*CONFIGS, LLAMA], st.sampled_from(NUMBERS) | JSON), st.sampled_from(["dp", "megatron"]), examples=10)
+@target(altered([*CONFIGS, LLAMA]), st.sampled_from(["dp", "megatron"]), examples=10)
 @example(LLAMA | {"hidden_size": 2}, "dp")
 @example(CONFIGS[0] | {"rope_scaling": {"factor": 2.0, "original_max_position_embeddings": 10**400}}, "dp")
 def test_any_config_json_is_judged_or_refused(config, engine):

@@ -8,7 +8,7 @@ from support.npu import npu_outputs
 
 from jumar.cluster.npu import across_hosts, judge, read_listing
 from jumar.diagnose.verdict import diagnose
-from jumar.secrets import redact
+from jumar.secrets import redact, redact_variables
 from jumar.train.metrics import read_history, record_console_line
 from parsers.inputs import REFUSED, TEXT, damaged, folder_with, outcome, target
 
@@ -37,6 +37,11 @@ def test_any_logs_get_a_diagnosis_that_can_be_printed(logs):
 @target(st.text("ab:%中$!@", min_size=1), TEXT)
 def test_a_password_in_an_address_is_hidden(password, around):
     assert redact(f"{around} https://user:{password}@host/a").endswith(" https://***@host/a")
+
+
+def test_variables_that_may_be_secrets_are_hidden():
+    shown = redact_variables(dict.fromkeys(["HF_TOKEN", "WANDB_KEY", "OBS_SK", "RAY_AUTH_MODE"], "x"))
+    assert list(shown.values()) == ["***", "***", "***", "x"]
 
 
 FIGURES = st.dictionaries(

@@ -55,6 +55,7 @@ def checked(words, model=MODEL):
 @target(NAMES | st.just("a.b"), VALUES, examples=40)
 @example("a", [{"名": 1}])
 @example("名", 1)
+@example("k$/z", 1)
 @example("a", "(" * 30 + "," * 2000)
 def test_hydra_reads_back_an_override_unless_it_is_refused(key, value):
     if (word := outcome(override, key, value)) is not REFUSED:
@@ -66,6 +67,7 @@ def test_hydra_reads_back_an_override_unless_it_is_refused(key, value):
 
 
 @target(st.lists(damaged(WORDS, HYDRA_WORDS), min_size=1, max_size=3), examples=10)
+@example([b"data.train_files='~nobody-here/a'"])
 @example([b"+" + b"a." * 2000 + b"b=1", b"x=1"])
 def test_any_arguments_are_judged(words):
     checked([os.fsdecode(word).replace("\0", "") for word in words])

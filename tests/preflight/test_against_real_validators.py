@@ -14,13 +14,13 @@ import pytest
 from jumar.config.stack import Stack
 from jumar.config.verl.compose import Override, compose
 from jumar.config.verl.release import SHIPPED, load_release
-from jumar.preflight.data import SCORED
 from jumar.preflight.judge import judge
 from jumar.preflight.model import known_models
 from jumar.preflight.prompts import prompt_lengths
 from jumar.preflight.rules import RULES
 from jumar.preflight.run import ACTOR, MODEL, REF, ROLLOUT, Run
 from jumar.preflight.shape import FAMILIES, shape_of
+from jumar.runtime.reward import scored_by_verl
 
 pytestmark = pytest.mark.slow
 
@@ -231,4 +231,4 @@ def test_prompts_have_the_tokens_that_transformers_gives_them(real, smol_model):
 
 
 def test_the_scored_sources_are_verls(real):
-    assert [bool(SCORED.fullmatch(source)) for source in SOURCES] == real["scorers"]
+    assert [scored_by_verl(source) for source in SOURCES] == real["scorers"]

@@ -17,6 +17,7 @@ from jumar.progress import log
 
 _SHARED_MEMORY, _SCRATCH = "/dev/shm", "/tmp"
 _MUST_AGREE = {"the processor", "the npu driver", "cann", "ray", "torch", "torch-npu", "verl", "vllm", "vllm-ascend"}
+_NOT_IN_RESULTS = {":": "splits PATH and PYTHONPATH", "${": "Hydra would try to fill in"}
 _LEAST_BYTES, _AMPLE_BYTES = 32 << 20, 2 << 30
 _HCCL_FIRST_PORT = 60000  # unless told otherwise, HCCL takes one port from here on for each device
 
@@ -80,6 +81,9 @@ def check_hosts(
     first_port = (
         int(base) if (base := settings.variables.get("HCCL_IF_BASE_PORT", "")).isdecimal() else _HCCL_FIRST_PORT
     )
+    if unfit := next((sign for sign in _NOT_IN_RESULTS if sign in str(results)), None):
+        cause = f"{results} has `{unfit}` in its path, which {_NOT_IN_RESULTS[unfit]}."
+        raise site.fault("results", cause=cause, fix="Rename the folder, or set `results` to another.")
     results.mkdir(parents=True, exist_ok=True)
     with (
         # A folder of the same name on a host's own disk would not have this file.

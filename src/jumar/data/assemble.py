@@ -24,6 +24,7 @@ from jumar.store.files import replacing
 
 SPLITS = ("train", "test")
 _MOST_HELD_OUT = 200
+MAX_REPEATED_ROWS = 20_000_000
 
 Files = dict[str, list[Path]]
 
@@ -144,7 +145,12 @@ def _sample(pool: Pool, part: Part, seed: int) -> Pool:
 
 
 def _repeats(taken: _Taken, split: str) -> int:
-    return taken.part.source.repeat if taken.part.for_test or split == "train" else 1
+    part, rows = taken.part, len(taken.pools[split])
+    repeat = part.source.repeat if part.for_test or split == "train" else 1
+    if repeat > 1 and rows * repeat > MAX_REPEATED_ROWS:
+        cause = f"{rows:,} rows x {repeat:,} are past the limit of {MAX_REPEATED_ROWS:,} repeated rows."
+        raise fault(part.where("repeat"), cause, "Raise `trainer.total_epochs` to see the same rows more often.")
+    return repeat
 
 
 def _interleaved(sources: list[Any]) -> Any:

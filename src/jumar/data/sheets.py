@@ -8,13 +8,14 @@ from statistics import median_high
 
 import pyarrow
 
-from jumar.data.batch import MAX_COLUMNS, ROWS_AT_ONCE, Batch
+from jumar.data.batch import BYTES_AT_ONCE, MAX_COLUMNS, ROWS_AT_ONCE, Batch
 from jumar.data.columns import Wanted
 from jumar.errors import fault
 
 ROWS_ABOVE_HEADER = 50
+_HEADER_CHARACTERS = 1 << 19
 _SEPARATORS = ",\t;|"
-_MAX_CELL_CHARACTERS = 1 << 26
+MAX_CELL_CHARACTERS = 1 << 26
 
 Line = tuple[int, list[str]]
 
@@ -48,7 +49,7 @@ def batches_of(lines: Iterator[Line], wanted: Wanted, prefix: str, too_wide: str
     wanted.find(names, f"{prefix}{start}")
     # Files that were joined repeat their header.
     below = (line for line in chain(top, lines) if line[0] > start and line[1] != names)
-    while chunk := list(islice(below, ROWS_AT_ONCE)):
+    while chunk := list(_next_lines(below, len(names))):
         numbers, rows = zip(*chunk, strict=True)
         if too_wide and (wide := next((line for line in chunk if len(line[1]) > len(names)), None)):
             cause = f"This row has {len(wide[1])} cells, and the header has {len(names)}."
@@ -57,13 +58,21 @@ def batches_of(lines: Iterator[Line], wanted: Wanted, prefix: str, too_wide: str
         yield Batch(pyarrow.table(columns), prefix, numbers)
 
 
+def _next_lines(lines: Iterator[Line], width: int) -> Iterator[Line]:
+    size = 0
+    for line in islice(lines, ROWS_AT_ONCE):
+        yield line
+        if (size := size + width + sum(map(len, line[1]))) > BYTES_AT_ONCE:
+            return
+
+
 def read_csv(path: Path, wanted: Wanted, encoding: str) -> Iterator[Batch]:
-    csv.field_size_limit(_MAX_CELL_CHARACTERS)
+    csv.field_size_limit(MAX_CELL_CHARACTERS)
     with path.open(encoding=encoding) as file:
         top = list(islice(file, 2 * ROWS_ABOVE_HEADER))
 
         def fit(separator: str) -> tuple[int, int]:
-            lines = list(tidy(_cells(top, separator, path, strict=False)))
+            lines = list(tidy(_cells((line[:_HEADER_CHARACTERS] for line in top), separator, path, strict=False)))
             names = header_of(lines, wanted)[1] if lines else []
             return wanted.matches(names), len(names)
 

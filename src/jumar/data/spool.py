@@ -16,6 +16,7 @@ from jumar.data.batch import Batch, is_list, text_of
 from jumar.errors import fault
 
 MARK = b"jumar.prepared"
+MAX_DEPTH = 32  # Arrow and Parquet give up at about twice this
 _ROW_GROUP_BYTES = 32 << 20
 
 
@@ -43,11 +44,11 @@ class Spool:
         if not chosen.any():
             return
         table, offset = batch.table if chosen.all() else batch.table.filter(chosen), self._file.tell()
-        try:
-            with pyarrow.ipc.new_stream(self._file, table.schema) as writer:
-                writer.write_table(table)
-        except pyarrow.ArrowInvalid as error:
-            raise fault(batch.place(0), f"The rows from here on are nested too deeply: {error}") from None
+        if _depth(table.schema.types) > MAX_DEPTH:
+            cause = f"The rows from here on are nested too deeply: the limit is {MAX_DEPTH} levels."
+            raise fault(batch.place(0), cause, "Save such a value as text.")
+        with pyarrow.ipc.new_stream(self._file, table.schema) as writer:
+            writer.write_table(table)
         numbers = np.asarray(batch.numbers)[chosen]
         self._segments.append(_Segment(offset, self._file.tell() - offset, table.schema, batch.prefix, numbers))
         self._starts.append(len(self) + len(table))
@@ -85,6 +86,13 @@ class Spool:
 
     def _shared_schema(self, segments: list[_Segment]) -> pyarrow.Schema:
         return pyarrow.schema(reduce(_shared, (pyarrow.struct(each.schema) for each in segments), pyarrow.null()))
+
+
+def _depth(kinds: list[pyarrow.DataType]) -> int:
+    depth = 0
+    while kinds := [kind.field(number).type for kind in kinds for number in range(kind.num_fields)]:
+        depth += 1
+    return depth
 
 
 def _reordered(table: pyarrow.Table, rows: Any) -> pyarrow.Table:

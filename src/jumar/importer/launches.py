@@ -120,7 +120,7 @@ class Trace:
             if option not in {"--runtime-env", "--runtime-env-json"}:
                 continue
             value = value if equals else following
-            text = value if option.endswith("json") else self.shell.file_text(value)
+            text = value if option.endswith("json") else self.shell.files.text(value)
             if (variables := _env_vars(text)) is not None:
                 return variables
             what = "This JSON" if option.endswith("json") else f"`{self.shell.variables.doubts.shown(value)}`"

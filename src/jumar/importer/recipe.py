@@ -14,9 +14,9 @@ from jumar.importer.launches import Launch
 from jumar.importer.notes import Note, left_out
 from jumar.importer.settings import HOME_IN_HYDRA, Setting, Settings
 from jumar.importer.shell.doubts import HOME, Doubts, known, unmarked
-from jumar.importer.shell.variables import names_a_secret
 from jumar.importer.stacks import DEVICE, MODEL_PATH, PYTHON
 from jumar.importer.writing import Writer
+from jumar.secrets import may_be_secret
 from jumar.train.settings import KEEP, OWNED, SAVE_EVERY
 
 _REWARD = re.compile(r"(?:reward\.)?custom_reward_function\.(.+)")
@@ -116,7 +116,7 @@ class Sections:
         start, written = len(self.out.lines) - 1, False
         for name, (value, where) in self.launch.variables.items():
             why = next((why for pattern, why in _NOT_THE_RECIPES.items() if re.fullmatch(pattern, name)), "")
-            if secrets.within(value) or (names_a_secret(name) and not unmarked(value).isdigit()):
+            if secrets.within(value) or (may_be_secret(name) and not unmarked(value).isdigit()):
                 why = "it holds a secret. Put it in the site's `variables`, in a file that is not shared"
             elif name in self.stack.value.variables:
                 why = "the stack sets it"

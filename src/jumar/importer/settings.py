@@ -51,7 +51,7 @@ class Settings:
         if folder is None or (is_verls and _VERLS_OWN_CONFIG.fullmatch(unmarked(folder))):
             return
         path = f"{folder}/{name or 'ppo_trainer'}.yaml"
-        values = typed(parse_mapping(self._trace.shell.file_text(path)) or {})
+        values = typed(parse_mapping(self._trace.shell.files.text(path)) or {})
         values.pop("hydra", None)
         match values.pop("defaults", None):
             case [str(base)] | [str(base), "_self_"] if _VERLS_OWN_NAME.fullmatch(base):

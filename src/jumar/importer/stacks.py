@@ -12,6 +12,7 @@ from jumar.config.recipe import Recipe
 from jumar.config.setup import Setup
 from jumar.config.site import Site
 from jumar.config.stack import Stack
+from jumar.config.verl.release import load_release
 from jumar.errors import JumarError, fault
 from jumar.importer.settings import Setting, Settings
 from jumar.train.settings import keys_file
@@ -54,7 +55,7 @@ class Needs:
     def misfits(self, project: Project, stack: Loaded[Stack]) -> tuple[int, int]:
         """How many keys its verl lacks, and how many it has that the script adds."""
         path = keys_file(setup_for(project, stack))
-        listed = {line.partition(" ")[0].removesuffix("/") for line in path.read_text().splitlines()} if path else set()
+        listed = load_release(path).types if path else {}
         signs = [(setting.sign, key.partition("@")[0] in listed) for key, setting in self.settings.items()]
         is_sync = _MODE in self.settings and self.settings[_MODE].value == "sync"
         removed = is_sync and _version(stack.value.verl) >= Version("0.7")

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import filterfalse
+from os.path import expanduser, isfile  # unlike pathlib's, these never raise
 from pathlib import Path
 
 from jumar.config.project import project_with_stacks
@@ -87,10 +89,9 @@ def check_command(command: Command) -> Verdict:
 
 def _data_findings(run: Run, model: Path | None) -> list[Finding]:
     written = [run.get(key, []) for key in ("data.train_files", "data.val_files")]
-    train, held_out = (
-        [Path(str(name)).expanduser() for name in (each if isinstance(each, list) else [each])] for each in written
-    )
-    if absent := [path for path in train if not path.is_file()]:
+    names = (map(str, each if isinstance(each, list) else [each]) for each in written)
+    train, held_out = (list(map(Path, map(expanduser, each))) for each in names)
+    if absent := list(filterfalse(isfile, train)):
         cause = f"The data was not judged, since {absent[0]} is not a file on this machine."
         return [Finding(("data.train_files",), cause, level="warning", rule="not-judged")]
     from jumar.preflight.data import data_findings
@@ -98,4 +99,4 @@ def _data_findings(run: Run, model: Path | None) -> list[Finding]:
     keys = ["reward.custom_reward_function.path", "reward.reward_manager.module.path", "reward.reward_model.enable"]
     own_reward = any(map(run.get, keys + ["custom_reward_function.path", "reward_model.enable"] * (run.verl < (0, 9))))
     folder = model.parent if model and model.is_file() else model
-    return data_findings(run, train, [path for path in held_out if path.is_file()], folder, own_reward)
+    return data_findings(run, train, list(filter(isfile, held_out)), folder, own_reward)

@@ -1,9 +1,7 @@
 """Whether the rows fill a batch, their prompts fit the limit, and each `data_source` has a reward."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +13,10 @@ from jumar.config.verl.values import Unresolved
 from jumar.preflight.finding import Finding, error, warning
 from jumar.preflight.prompts import NoTokenizer, prompt_lengths
 from jumar.preflight.run import MAX_PROMPT, MODEL, PROMPTS, BadValue, Run
+from jumar.runtime.reward import scored_by_verl
 
 TRAIN_FILES, VAL_FILES, FILTER = "data.train_files", "data.val_files", "data.filter_overlong_prompts"
 _JSON = (".json", ".jsonl")
-# What `verl.utils.reward_score.default_compute_score` has a scorer for.
-SCORED = re.compile(
-    r"openai/gsm8k|lighteval/MATH|DigitalLearningGmbH/MATH-lighteval|HuggingFaceH4/MATH-500|math|math_dapo(_reasoning)?"
-    r"|aime.*|numina_(aops_forum|synthetic_math|amc_aime|synthetic_amc|cn_k12|olympiads)|codecontests|apps|codeforces"
-    r"|taco|hiyouga/geometry3k|searchR1_(nq|triviaqa|popqa|hotpotqa|2wikimultihopqa|musique|bamboogle)"
-)
 
 
 def data_findings(
@@ -33,9 +26,8 @@ def data_findings(
     with suppress(BadValue, Unresolved):  # the settings' own checks report these
         if run.get("data.custom_cls.path"):
             return [
-                replace(
-                    warning([TRAIN_FILES], "The data was not judged, since a class of your own reads it."),
-                    rule="not-judged",
+                warning(
+                    [TRAIN_FILES], "The data was not judged, since a class of your own reads it.", rule="not-judged"
                 )
             ]
         validates = run.get("trainer.val_before_train") or run.number("trainer.test_freq", -1) > 0
@@ -52,19 +44,17 @@ def _split_findings(run: Run, key: str, files: list[Path], model: Path | None, o
     except pa.ArrowException as problem:
         # verl's reader takes more forms of JSON than this one.
         level, rule = (warning, "not-judged") if any(path.suffix in _JSON for path in files) else (error, "data-rows")
-        yield replace(level([key], f"The {what} data cannot be read: {problem}"), rule=rule)
+        yield level([key], f"The {what} data cannot be read: {problem}", rule=rule)
         return
     if missing := [name for name in (prompt, source) if name not in columns]:
         cause = f"The {what} data has no column `{missing[0]}`."
-        yield replace(error([key], cause, "`jumar prepare` writes a table in verl's form."), rule="data-rows")
+        yield error([key], cause, "`jumar prepare` writes a table in verl's form.", rule="data-rows")
         return
     if not own_reward and (
-        unscored := sorted({str(name) for name in columns[source] if not SCORED.fullmatch(str(name))})
+        unscored := sorted({str(name) for name in columns[source] if not scored_by_verl(str(name))})
     ):
         cause = f"verl has no scorer for the {what} data's {source} `{'`, `'.join(unscored[:5])}`."
-        yield replace(
-            error([key, "reward.custom_reward_function.path"], cause, "Give a reward function."), rule="reward"
-        )
+        yield error([key, "reward.custom_reward_function.path"], cause, "Give a reward function.", rule="reward")
     rows = total = len(columns[prompt])
     try:
         limit = run.count(MAX_PROMPT)
@@ -72,11 +62,9 @@ def _split_findings(run: Run, key: str, files: list[Path], model: Path | None, o
         lengths = prompt_lengths(columns[prompt], model, options, run.get(f"{MODEL}.custom_chat_template"), limit)
         if long := [length for length in lengths if length > limit]:
             rows -= len(long) * bool(run.get(FILTER))
-            yield replace(
-                _overlong(run, f"{len(long):,} of {total:,} {what} prompts", max(long), rows), rule="prompt-length"
-            )
+            yield _overlong(run, f"{len(long):,} of {total:,} {what} prompts", max(long), rows)
     except NoTokenizer as why:
-        yield replace(warning([MAX_PROMPT], f"Prompt lengths were not judged, since {why}."), rule="not-judged")
+        yield warning([MAX_PROMPT], f"Prompt lengths were not judged, since {why}.", rule="not-judged")
     if key == TRAIN_FILES:
         most = int(run.number("data.train_max_samples", -1))
         if (rows := min(rows, most) if most > 0 else rows) < (batch := run.count(PROMPTS)):
@@ -84,19 +72,18 @@ def _split_findings(run: Run, key: str, files: list[Path], model: Path | None, o
                 f"A batch takes {batch:,} prompts, "
                 f"and {rows:,} training rows are {'left' if rows < total else 'there'}."
             )
-            yield replace(
-                error([PROMPTS, key], cause, f"Use {rows} or less, or more data." if rows else ""), rule="data-rows"
-            )
+            yield error([PROMPTS, key], cause, f"Use {rows} or less, or more data." if rows else "", rule="data-rows")
 
 
 def _overlong(run: Run, which: str, longest: int, left: int) -> Finding:
     cause = f"{which} have more than {run.get(MAX_PROMPT)} tokens; the longest has {longest}."
     keys, fix = [MAX_PROMPT, FILTER], f"Set it to {longest}, or `{FILTER}=True`."
+    rule = "prompt-length"
     if run.get(FILTER):
-        return (warning if left else error)(keys, f"{cause} verl leaves them out.", f"{longest} would keep all.")
+        return (warning if left else error)(keys, f"{cause} verl leaves them out.", f"{longest} would keep all.", rule)
     if run.verl >= (0, 8) or (run.verl < (0, 7) and run.get("data.truncation") != "error"):
-        return warning(keys, f"{cause} verl cuts them short.", fix)
-    return error(keys, f"{cause} verl stops at the first of them, which may be hours into the run.", fix)
+        return warning(keys, f"{cause} verl cuts them short.", fix, rule)
+    return error(keys, f"{cause} verl stops at the first of them, which may be hours into the run.", fix, rule)
 
 
 def _read(files: list[Path], names: list[str]) -> dict[str, list[Any]]:

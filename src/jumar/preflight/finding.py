@@ -38,12 +38,12 @@ class Finding:
         return {"level": self.level, "rule": self.rule, "keys": list(self.keys), "message": message, **place}
 
 
-def error(keys: list[str], cause: str, fix: str = "") -> Finding:
-    return Finding(tuple(keys), cause, fix)
+def error(keys: list[str], cause: str, fix: str = "", rule: str = "") -> Finding:
+    return Finding(tuple(keys), cause, fix, "error", rule)
 
 
-def warning(keys: list[str], cause: str, fix: str = "") -> Finding:
-    return Finding(tuple(keys), cause, fix, "warning")
+def warning(keys: list[str], cause: str, fix: str = "", rule: str = "") -> Finding:
+    return Finding(tuple(keys), cause, fix, "warning", rule)
 
 
 def finding_of(fault: JumarError, rule: str) -> Finding:

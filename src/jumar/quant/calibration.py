@@ -17,7 +17,7 @@ from jumar.store.step import Step, digest
 # Below the step's folder.
 VENDOR_OUTPUT, PROMPTS = ".work/modelslim", ".work/prompts.json"
 
-_LARGEST_PROMPTS = 50_000_000
+MAX_PROMPTS_BYTES = 50_000_000
 _TEXT_KEYS = ("inputs_pretokenized", "prompt", "text")
 _MTP_OPTION = {"quantize": "mix", "float": "none", "drop": "none"}  # Jumar itself adds a layer that stays float
 
@@ -52,8 +52,10 @@ def read_prompts(setup: Setup) -> list[str]:
         return []
     if not (path := setup.project.path(written)).is_file():
         raise setup.project.missing(written, setup.recipe.document.where("quantize", "calibration", "prompts"))
-    if path.stat().st_size > _LARGEST_PROMPTS:
-        raise fault(written, f"The file has more than {_LARGEST_PROMPTS:,} bytes.", "A few hundred prompts suffice.")
+    if path.stat().st_size > MAX_PROMPTS_BYTES:
+        raise fault(
+            written, f"The file is past the limit of {MAX_PROMPTS_BYTES:,} bytes.", "A few hundred prompts suffice."
+        )
     try:
         text = path.read_text("utf-8-sig")
     except UnicodeDecodeError:

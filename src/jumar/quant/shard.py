@@ -9,7 +9,7 @@ import msgspec
 from jumar.errors import JumarError, fault
 from jumar.runtime.shards.order import FETCH_AGAIN, WIDTHS, Entry
 
-_LARGEST_HEADER = 100_000_000  # the safetensors library's own limit
+MAX_HEADER_BYTES = 100_000_000  # the safetensors library's own limit
 _MOST_DIMENSIONS = 32
 _LFS_POINTER = b"version https://git-lfs"
 _ENTRY = msgspec.json.Decoder(Entry)
@@ -71,8 +71,10 @@ def _read_entries(path: Path) -> tuple[int, dict[str, Entry]]:
     file_size = path.stat().st_size
     with path.open("rb") as file:
         length = int.from_bytes(file.read(8), "little")
-        if length > _LARGEST_HEADER:
-            raise fault(path, f"The header claims {length:,} bytes: this is no safetensors file.", FETCH_AGAIN)
+        if length > MAX_HEADER_BYTES:
+            raise fault(
+                path, f"The header claims {length:,} bytes, past the limit: this is no safetensors file.", FETCH_AGAIN
+            )
         if 8 + length > file_size:
             raise fault(path, f"The file is truncated: it ends inside its header, at byte {file_size:,}.", FETCH_AGAIN)
         try:

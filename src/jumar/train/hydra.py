@@ -9,9 +9,7 @@ from jumar.errors import fault
 
 _PLAIN = re.compile(r"[A-Za-z_/][A-Za-z0-9_./-]*")
 _KEYWORDS = {"true", "false", "null", "inf", "nan"}
-# Hydra's grammar has no way to quote a name.
-_KEY = re.compile(r"(\+\+?|~)?[\w$-]+([./@][\w$-]+|\[[\w-]+\])*", re.A)
-_DICT_KEY = re.compile(r"[\w/+.$%*@?|\\()\[\]{}:=, \t-]+", re.A)
+_PLAIN_NAME = re.compile(r"\+{0,2}[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.A)
 NAME_FIX = "Use English letters, digits and `_`."
 
 
@@ -22,9 +20,15 @@ def override(key: str, value: Any) -> str:
 
 
 def beyond_hydra(key: str, value: Any) -> str | None:
-    """Why this cannot be written as an override, if it cannot."""
-    names = [key] * (not _KEY.fullmatch(key)) + [name for name in _names(value) if not _DICT_KEY.fullmatch(name)]
-    return f"Hydra cannot read the name `{names[0][:80]}`." if names else None
+    """Why this cannot be written as an override, if it cannot: Hydra has no way to quote a name."""
+    trials = [(key, key, "1"), *((name, "key", f"{{{_dict_key(name)}:1}}") for name in _names(value))]
+    for name, left, right in trials:
+        if not _PLAIN_NAME.fullmatch(name):
+            from jumar.config.verl.arguments import parse_override  # Hydra is slow to import
+
+            if isinstance(parsed := parse_override(f"{left}={right}"), str) or parsed.written != left:
+                return f"Hydra cannot read the name `{name[:80]}`."
+    return None
 
 
 def literal(value: Any) -> Any:

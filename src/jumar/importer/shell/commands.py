@@ -1,21 +1,20 @@
 """Follow single commands: the shell's own, functions and other scripts. Any other program is only put on record."""
 
-import os
 import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 from jumar.importer.shell import syntax
 from jumar.importer.shell.assignments import DECLARATIONS, Assigner, as_assignment
 from jumar.importer.shell.conditions import Answer
-from jumar.importer.shell.doubts import HOME, MANY, all_known, known, marks, uncounted, unmarked
+from jumar.importer.shell.doubts import MANY, all_known, known, marks, uncounted, unmarked
+from jumar.importer.shell.files import Files
 from jumar.importer.shell.flow import Flow, Jump
 from jumar.importer.shell.programs import FILTERS, PASSING, PROGRAMS, Call, printf
-from jumar.importer.shell.source import Place, read_script
+from jumar.importer.shell.source import Place
 from jumar.importer.shell.streams import ERRORS, OUTPUT
 from jumar.importer.shell.variables import ARGUMENTS, INPUT, STATUS, TRACING, Variable, listing
 from jumar.importer.shell.words import Redirect
@@ -51,7 +50,7 @@ class Shell(Flow):
         self.notes: dict[tuple[Place, str], None] = {}
         self._outcome, self._assigner = outcome, Assigner(self.variables, self.expander)
         self._parsed: dict[tuple[str, Place], syntax.Block] = {}
-        self._written: dict[str, str] = {}
+        self.files = Files(self.variables)
 
     def follow(self, text: str, path: str, arguments: list[str]) -> list[Jump]:
         """Run a script in a shell of its own, and list the ways in which it exits."""
@@ -76,34 +75,11 @@ class Shell(Flow):
         self.budget.spend(100, len(message))
         self.notes[where or self.budget.where, message] = None
 
-    def located(self, written: str) -> str:
-        """A relative path that leads nowhere from here may be meant from the script's folder, or one above it."""
-        if not (name := known(written)) or self._absolute(name) in self._written:
-            return written
-        folders = [self.variables.text("PWD"), *map(str, Path(self.budget.where.file).absolute().parents)]
-        self.budget.spend(len(folders))
-        paths = [posixpath.normpath(posixpath.join(folder, name)) for folder in folders]
-        found = next((path for path in paths if os.path.isfile(_on_disk(path))), paths[0])  # noqa: PTH113 (never raises)
-        return written if found == paths[0] else found
-
-    def file_text(self, written: str) -> str | None:
-        """Of a file that the script has written, or that is there now."""
-        if not (path := known(self._absolute(self.located(written)))):
-            return None
-        if path in self._written:
-            return self._written[path]
-        try:
-            text = read_script(_on_disk(path), path) if _on_disk(path).is_file() else None
-        except OSError:
-            return None
-        self.budget.spend(10, len(text or ""))
-        return text
-
     def exists(self, path: str) -> Answer:
         """A script's companions are looked for. Data and checkpoints may be elsewhere by the time of a run."""
         if not (name := known(path) or "").endswith((".sh", ".env")) or _ENVIRONMENT_SCRIPT.search(name):
             return None
-        if not (found := self.file_text(path) is not None):
+        if not (found := self.files.text(path) is not None):
             self.note(f"`{self.variables.doubts.shown(path)}` is not on this machine, and is taken not to exist.")
         return found
 
@@ -119,14 +95,14 @@ class Shell(Flow):
                     text = target + "\n" * (operator == "<<<") if is_inline else self._written_text(target)
                     self.variables.put(INPUT, text)
                 elif "<" not in operator:
-                    path = self._absolute(unmarked(target))
-                    text = self._written.get(path, "") if ">>" in operator else ""
+                    path = self.files.absolute(unmarked(target))
+                    text = self.files.written.get(path, "") if ">>" in operator else ""
                     if name := self.streams.redirect(operator, unmarked(target), text):
                         files[path] = name
             try:
                 action()
             finally:
-                self._written |= {path: self.variables.text(name) for path, name in files.items()}
+                self.files.written |= {path: self.variables.text(name) for path, name in files.items()}
                 self._assigner.restore(hidden, self.variables.state)
 
     def simple(self, command: syntax.Simple) -> None:
@@ -215,7 +191,7 @@ class Shell(Flow):
                 variables.put("PWD", variables.text("OLDPWD"))
             case (("cd" | "pushd"), _):
                 folder = next((word for word in arguments if word not in {"--", "-P", "-L"}), variables.text("HOME"))
-                folder = variables.text("OLDPWD") if folder == "-" else self._absolute(folder)
+                folder = variables.text("OLDPWD") if folder == "-" else self.files.absolute(folder)
                 variables.put("OLDPWD", variables.text("PWD"))
                 variables.put("PWD", folder)
             case _:
@@ -272,7 +248,7 @@ class Shell(Flow):
         self.finish(0)
         if _ENVIRONMENT_SCRIPT.search(unmarked(path)):
             return
-        if (text := self.file_text(path := self.located(path))) is None:
+        if (text := self.files.text(path := self.files.located(path))) is None:
             self.note(f"`{self.variables.doubts.shown(path)}` cannot be read from here, so what it sets is missing.")
             return
         outer, label = self.variables.text("BASH_SOURCE"), self.variables.doubts.shown(path)
@@ -290,9 +266,9 @@ class Shell(Flow):
         if start == len(argv):
             return False
         inline = at is not None and any(re.fullmatch("-[a-z]*c[a-z]*", word) for word in plain[at:start])
-        where, path = self.budget.where, "" if inline else self.located(argv[start])
+        where, path = self.budget.where, "" if inline else self.files.located(argv[start])
         label = self.variables.doubts.shown(path)
-        if (text := argv[start] if inline else self.file_text(path)) is None:
+        if (text := argv[start] if inline else self.files.text(path)) is None:
             self.note(f"`{label}` cannot be read from here, so what it starts is missing.")
             return False
         with self.subshell():
@@ -337,16 +313,9 @@ class Shell(Flow):
         return self.variables.unknown(f"the output of {name} is known only in a run")
 
     def _written_text(self, name: str) -> str:
-        return self._written.get(self._absolute(unmarked(name))) or self.variables.unknown(
+        return self.files.written.get(self.files.absolute(unmarked(name))) or self.variables.unknown(
             "the input is known only in a run"
         )
-
-    def _absolute(self, path: str) -> str:
-        return path if known(path[:1]) is None else posixpath.normpath(posixpath.join(self.variables.text("PWD"), path))
-
-
-def _on_disk(path: str) -> Path:
-    return Path(path.replace(HOME, "~", 1)).expanduser()
 
 
 def leading_variables(words: list[str]) -> dict[str, str]:

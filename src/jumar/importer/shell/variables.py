@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from jumar.importer.shell.doubts import HOME, MANY, SECRET, Doubts, known, unmarked
 from jumar.importer.shell.source import Budget, Place
-from jumar.secrets import is_secret
+from jumar.secrets import is_secret, may_be_secret
 
 ARGUMENTS, INPUT, STATUS, TRACING = "@", "<", "?", "-x"
 """Held as variables, so that they branch and merge like the others."""
@@ -43,18 +43,13 @@ def listing(values: list[str]) -> Variable:
     return Variable(dict(enumerate(values)))
 
 
-def names_a_secret(name: str) -> bool:
-    """Scripts also have the likes of `WANDB_KEY` and `OBS_SK`."""
-    return is_secret(name) or name.upper().endswith(("_KEY", "_PASS", "_AK", "_SK", "_WEBHOOK", "_AUTH"))
-
-
 def is_credential(name: str, value: str) -> bool:
     """`MAX_TOKEN=4096`, `EOS_TOKEN=<|im_end|>` and `prompt_key=question` only sound like secrets."""
     if re.fullmatch(r"[-\d.\[]*|true|false|null|none|\$\{.*", value, re.I):
         return False
     if "token" in name.lower():
         return is_secret(name) and bool(re.fullmatch(r"[\w./+=-]{8,}", value))
-    return is_secret(name) or (names_a_secret(name) and bool(re.fullmatch(r"(?=.*\d)\S{16,}", value)))
+    return is_secret(name) or (may_be_secret(name) and bool(re.fullmatch(r"(?=.*\d)\S{16,}", value)))
 
 
 class Variables:
