@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from packaging.requirements import Requirement
 from uv import find_uv_bin
 
 from jumar.envs.downloads import download, finder_for
-from jumar.errors import JumarError
+from jumar.errors import JumarError, fault
 from jumar.progress import progress
 from jumar.runtime.pip_settings import uv_settings
 from jumar.store.files import share_file
@@ -26,7 +27,7 @@ def collect_wheels(
     version = ".".join(map(str, python))
     machine = {"platform_machine": architecture, "python_version": version, "python_full_version": f"{version}.99"}
     machine |= {"sys_platform": "linux", "platform_system": "Linux"}
-    wanted = [pin for pin in map(Requirement, pins) if not pin.marker or pin.marker.evaluate(machine)]
+    wanted = list(pins_on(machine, pins))
     finders = [finder_for(config, architecture, python) for config in configs]
 
     def collect(pin: Requirement) -> str | None:
@@ -48,6 +49,16 @@ def collect_wheels(
         ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool,
     ):
         return list(filter(None, pool.map(collect, wanted)))
+
+
+def pins_on(machine: dict[str, str], lines: list[str]) -> Iterator[Requirement]:
+    for line in lines:
+        try:
+            if not (pin := Requirement(line)).marker or pin.marker.evaluate(machine):
+                yield pin
+        except (ValueError, KeyError, RecursionError):
+            cause = f"`{line[:200]}` is not a requirement such as `numpy==1.26.4`."
+            raise fault("The stack's lock", cause, "Remove the line, and run `jumar lock`.") from None
 
 
 def _build_portable_wheel(source: Path, config: dict[str, str]) -> bool:
