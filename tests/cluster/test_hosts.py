@@ -21,6 +21,15 @@ from jumar.config.project import Project
 process = Process(Project(Path.cwd()).site("cluster").value, Command("npu1", ["sh", "-c", "setsid sleep 777 & wait"]))
 print(process.wait(), process.is_unreachable)
 """
+PLACING = """
+from pathlib import Path
+from jumar.config.project import Project
+from jumar.config.setup import load_setup
+from jumar.envs.placement import Placement
+project = Project(Path.cwd())
+with Placement(load_setup(project, "smoke", project.site("cluster")), 2, 0) as placement:
+    print(*placement.place().addresses)
+"""
 
 
 @pytest.fixture
@@ -65,6 +74,14 @@ def test_a_host_that_cannot_reach_the_head_is_named(workspace, cluster):
     said = workspace.run("jumar", "doctor", "--site=cluster", code=1).stdout
     assert "On npu3: npu1 cannot be reached" in said
     assert "5 of 6 hosts are fit" in said
+
+
+def test_a_head_that_none_can_reach_gives_way_to_a_spare(workspace, cluster):
+    hosts, site = cluster
+    workspace.site("cluster", **site | {"hosts": ["npu[1-3]"]})
+    for host in hosts[1:3]:
+        host.start("/usr/sbin/ip", "route", "add", "unreachable", hosts[0].address).wait()
+    assert workspace.run(sys.executable, "-c", PLACING).stdout == "npu2 npu3\n"
 
 
 def test_both_sides_of_a_cut_link_give_up(workspace, cluster):

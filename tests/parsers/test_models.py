@@ -41,7 +41,7 @@ TOKENIZER = {
 @example(CONFIGS[0] | {"rope_scaling": {"factor": 2.0, "original_max_position_embeddings": 10**400}}, "dp")
 def test_any_config_json_is_judged_or_refused(config, engine):
     verdict = checked([f"model_engine={engine}", *RUN], {"config.json": json.dumps(config)})
-    assert (verdict is REFUSED) != isinstance(config, dict) or "\\ud83d" in json.dumps(config)
+    assert (verdict is REFUSED) != isinstance(config, dict)
 
 
 @target(altered([DOCUMENTS]), examples=15)

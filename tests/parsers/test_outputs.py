@@ -82,7 +82,8 @@ def _damaged_output(argv):
 
 @target(_damaged_output(("npu-smi", "info")) | st.sampled_from(list(OUTPUTS)).flatmap(_damaged_output), examples=30)
 @example((("npu-smi", "info"), OUTPUTS["npu-smi", "info"][1].replace("65536", "9" * 5000).encode()))
-def test_a_host_with_a_busy_device_never_passes_without_a_word(output):
+def test_one_damaged_output_hides_no_fault_that_another_shows(output):
     outputs = OUTPUTS | {output[0]: (0, output[1].decode(errors="replace"))}
-    assert judge(outputs, 2, links=True)
+    causes = " ".join(problem.cause for problem in judge(outputs, 2, links=True))
+    assert ("The link dropped" if output[0][0] == "npu-smi" else "Other processes hold") in causes
     assert set(across_hosts({"a": outputs, "b": OUTPUTS})) == {"a", "b"}

@@ -56,7 +56,7 @@ def pins_on(machine: dict[str, str], lines: list[str]) -> Iterator[Requirement]:
         try:
             if not (pin := Requirement(line)).marker or pin.marker.evaluate(machine):
                 yield pin
-        except (ValueError, KeyError, RecursionError):
+        except (ValueError, KeyError, SyntaxError, RecursionError):
             cause = f"`{line[:200]}` is not a requirement such as `numpy==1.26.4`."
             raise fault("The stack's lock", cause, "Remove the line, and run `jumar lock`.") from None
 
