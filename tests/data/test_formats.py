@@ -175,3 +175,9 @@ def test_a_row_of_a_json_list_is_named_by_its_line(prepared):
     assert prepared("a.json", json.dumps([*ROWS[:2], {"question": "c"}], indent=1))["found"] == {
         "empty_answers": ["a.json:10"]
     }
+
+
+def test_keys_are_counted_in_rows_under_a_key_too(prepared):
+    rows = [{"question": number, "answer": 1, "more": {str(number): 1}} for number in range(2001)]
+    with pytest.raises(JumarError, match="2,000 different keys"):
+        prepared("rows.json", json.dumps({"data": rows}))

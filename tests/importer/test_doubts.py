@@ -180,3 +180,7 @@ def test_a_batch_script_gets_no_default_for_what_slurm_sets(scripts):
 def test_what_is_not_followed_is_unknown(scripts, lines):
     [argument] = scripts.imported(f'{lines}\nVERL "+x=${{x[*]}}"').overrides
     assert argument.endswith("<unknown at line 1>")
+
+
+def test_a_long_traced_block_into_a_log_is_within_the_limits(scripts):
+    assert scripts.followed(scripts.write("set -x; {\n" + ":\n" * 6000 + "VERL a=1; } 2>&1 | tee log")) == ["a=1"]

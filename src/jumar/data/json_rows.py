@@ -83,9 +83,11 @@ def _document(path: Path, file: TextIO, wanted: Wanted) -> Iterator[Batch]:
     rows = decoder.parse(text, path, 1, "The file must hold a list of objects, or one object on each line.")
     prefix, numbers = f"{path}, row ", None
     if isinstance(rows, dict):
-        document, decoder = rows, _Decoder()  # the keys of whole columns are row numbers, and have no limit
+        document = rows
         if (rows := _rows_within(document, wanted, path)) == [document]:
             prefix, numbers = f"{path}:", list(_first_lines(text, 1))
+        if len(decoder.keys) > MAX_COLUMNS:  # the keys of whole columns are row numbers, and have no limit
+            decoder.keys = _keys_within(rows)
     elif not isinstance(rows, list):
         raise fault(path, "The file holds no list of rows.")
     elif "\n" in text.strip() and all(isinstance(row, dict) for row in rows):
@@ -93,6 +95,17 @@ def _document(path: Path, file: TextIO, wanted: Wanted) -> Iterator[Batch]:
     for start in range(0, len(rows), ROWS_AT_ONCE):
         span = slice(start, start + ROWS_AT_ONCE)
         yield _batch(rows[span], prefix, (numbers or range(1, len(rows) + 1))[span], wanted, decoder)
+
+
+def _keys_within(rows: list[Any]) -> set[str]:
+    keys, values = set[str](), list(rows)
+    while values:
+        if isinstance(value := values.pop(), dict):
+            keys.update(value)
+            values += value.values()
+        elif isinstance(value, list):
+            values += value
+    return keys
 
 
 def _first_lines(text: str, count: int) -> Iterator[int]:
@@ -108,7 +121,7 @@ def _first_lines(text: str, count: int) -> Iterator[int]:
 
 def _rows_within(document: dict[str, Any], wanted: Wanted, path: Path) -> list[Any]:
     """One row, whole columns as pandas saves them, or rows under a key such as `data`."""
-    if in_verls_schema(list(document)):
+    if len(document) > MAX_COLUMNS or in_verls_schema(list(document)):
         return [document]
     if wanted.matches(list(document)) == len(wanted.named):
         if all(isinstance(value, dict) for value in document.values()):

@@ -22,8 +22,8 @@ Line = tuple[int, list[str]]
 
 def header_of(lines: list[Line], wanted: Wanted) -> Line:
     """The first line with the wanted names; or else, for the error to show, the first of the usual width."""
-    best = max(lines, key=lambda line: wanted.matches(line[1]))
-    if wanted.matches(best[1]) >= len(wanted.named) - len(wanted.optional):
+    best = max(lines, key=lambda line: wanted.matches(line[1][:MAX_COLUMNS]))
+    if wanted.matches(best[1][:MAX_COLUMNS]) >= len(wanted.named) - len(wanted.optional):
         return best
     usual = median_high(len(cells) for _, cells in lines)
     return next(line for line in lines if len(line[1]) >= usual)
@@ -74,7 +74,7 @@ def read_csv(path: Path, wanted: Wanted, encoding: str) -> Iterator[Batch]:
         def fit(separator: str) -> tuple[int, int]:
             lines = list(tidy(_cells((line[:_HEADER_CHARACTERS] for line in top), separator, path, strict=False)))
             names = header_of(lines, wanted)[1] if lines else []
-            return wanted.matches(names), len(names)
+            return wanted.matches(names[:MAX_COLUMNS]), len(names)
 
         separator = max(_SEPARATORS, key=fit)
         too_wide = f"Put double quotes around a cell that holds {separator!r}."

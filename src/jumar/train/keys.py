@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -45,10 +45,11 @@ def key_faults(composed: Composition, patched_in: list[str]) -> Iterator[KeyFaul
             yield KeyFault("unknown-key", override.key, cause, NAME_FIX)
         elif override.sign != "~":
             yield from _value_faults(composed, override)
-    added = set(composed.added)
-    for key in composed.added:
-        if key not in patched_in:
-            yield from _addition_faults(composed, key, added)
+    added: dict[str, dict[str, None]] = {}
+    for section, _, name in (key.rpartition(".") for key in composed.added):
+        added.setdefault(section, {})[name] = None
+    for section, names in added.items():
+        yield from (each for each in _addition_faults(composed, section, names) if each.key not in patched_in)
 
 
 def engine_choice(composed: Composition, engine: str) -> str:
@@ -101,30 +102,29 @@ def _value_faults(composed: Composition, override: Override) -> Iterator[KeyFaul
         yield KeyFault("wrong-type", override.key, cause, "Write it without quotes or leading zeros." if quoted else "")
 
 
-def _addition_faults(composed: Composition, key: str, added: set[str]) -> Iterator[KeyFault]:
-    section, _, name = key.rpartition(".")
+def _addition_faults(composed: Composition, section: str, added: Collection[str]) -> Iterator[KeyFault]:
     try:
         siblings = Values(composed.values.tree).get(section) if section else composed.values.tree
     except Unresolved:
         return
-    if not isinstance(siblings, dict) or name not in siblings:
+    if not isinstance(siblings, dict):
         return
-    fields = composed.release.fields_of(str(siblings.get("_target_")))
-    if name in (fields or []):
-        return
-    names = [*(fields or []), *(other for other in map(str, siblings) if f"{section}.{other}".lstrip(".") not in added)]
+    fields = composed.release.fields_of(str(siblings.get("_target_"))) or []
+    names = [*fields, *(other for other in map(str, siblings) if other not in added)]
     if section.endswith(("override_transformer_config", "override_optimizer_config", "mcore_kwargs")):
         names += _MEGATRON_NAMES.split()
-    if fields and key.startswith(_STRICT_SECTIONS):
-        engine = _ENGINE_SECTION.fullmatch(key)
-        cause = f"Hydra lets this through, but verl {composed.release.name} has no such field and stops on it."
-        fix = engine_choice(composed, engine[1]) if engine else suggest(name, names)
-        yield KeyFault("unknown-key", key, cause, fix if not fix.startswith("Choose") else "")
-    elif name not in names and key not in composed.release.types:
-        for near in difflib.get_close_matches(name[:200], names, n=1, cutoff=0.8):
-            if f"{section}.{near}" not in added:
-                cause = "`+` adds any key, and verl passes over one that it does not know."
-                yield KeyFault("misspelt-key", key, cause, f"Did you mean `{f'{section}.{near}'.lstrip('.')}`?", False)
+    for name in (name for name in added if name in siblings and name not in fields):
+        key = f"{section}.{name}".lstrip(".")
+        if fields and key.startswith(_STRICT_SECTIONS):
+            engine = _ENGINE_SECTION.fullmatch(key)
+            cause = f"Hydra lets this through, but verl {composed.release.name} has no such field and stops on it."
+            fix = engine_choice(composed, engine[1]) if engine else suggest(name, names)
+            yield KeyFault("unknown-key", key, cause, fix if not fix.startswith("Choose") else "")
+        elif name not in names and key not in composed.release.types:
+            for near in difflib.get_close_matches(name[:200], names, n=1, cutoff=0.8):
+                if near not in added:
+                    cause = "`+` adds any key, and verl passes over one that it does not know."
+                    yield KeyFault("misspelt-key", key, cause, f"Did you mean `{key.removesuffix(name)}{near}`?", False)
 
 
 def _keys(tree: dict[str, object], prefix: str = "") -> Iterator[str]:

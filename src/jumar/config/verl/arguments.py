@@ -14,7 +14,7 @@ from jumar.errors import fault
 
 MAX_LENGTH = 100_000
 MAX_NESTING = 24  # an imported value must also fit inside a recipe
-MAX_ITEMS = 1000  # Hydra's parser takes quadratic time over a list
+MAX_ITEMS = 1000  # Hydra's parser takes quadratic time over a list, and over a run of backslashes
 _QUOTED = re.compile(r"""(['"])(?:\\.|(?!\1).)*+\1?""", re.S)
 _SIGNS = {OverrideType.CHANGE: "", OverrideType.ADD: "+", OverrideType.FORCE_ADD: "++", OverrideType.DEL: "~"}
 _PARSER = OverridesParser.create()
@@ -60,7 +60,8 @@ def parse_override(word: str) -> Override | str:
     """Or why there is none."""
     if len(word) > MAX_LENGTH or len(word.partition("=")[0]) > MAX_KEY_LENGTH:
         return f"The limit is {MAX_LENGTH:,} characters, and {MAX_KEY_LENGTH} in the key"
-    if _nesting(outline := _QUOTED.sub("", word)) > MAX_NESTING or outline.count(",") >= MAX_ITEMS:
+    outline = _QUOTED.sub("", word)
+    if _nesting(outline) > MAX_NESTING or outline.count(",") >= MAX_ITEMS or "\\" * MAX_ITEMS in word:
         return f"The limit is {MAX_ITEMS:,} items in one value, with brackets {MAX_NESTING} deep"
     try:
         [parsed] = _PARSER.parse_overrides([word])

@@ -106,7 +106,8 @@ class Shell(Flow):
                 self._assigner.restore(hidden, self.variables.state)
 
     def simple(self, command: syntax.Simple) -> None:
-        if self.streams.open.get(ERRORS) and self.variables.text(TRACING):
+        errors = self.streams.open.get(ERRORS)
+        if errors and self.variables.text(TRACING) and known(self.variables.text(errors)) is not None:
             self.streams.print(self.variables.unknown("`set -x` adds its trace to what `2>&1` captures"), ERRORS)
         words, assignments = list(command.words), []
         for word in command.words:
