@@ -43,6 +43,7 @@ def _imported(script, *arguments):
 
 @target(damaged([SCRIPT], SHELL_WORDS), examples=6)
 @example(SCRIPT.encode())
+@example(f"{VERL} --config-name=a_KEY=0123456789abcdef a.b=1".encode())
 def test_what_is_imported_can_be_read_back(data):
     assert (recipe := _imported(data)) is REFUSED or recipe["stack"] == "cpu"
 

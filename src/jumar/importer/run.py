@@ -53,7 +53,7 @@ def import_script(request: Request) -> Imported:
     trace = Trace(request.script, request.arguments, request.variables, asked.value.accelerator if asked else "npu")
     launch, variables = trace.chosen(request.launch), trace.shell.variables
     secrets = Secrets(variables.secrets, list(map(unmarked, launch.arguments)))
-    out = Writer()
+    out = Writer(secrets.hidden)
     settings = Settings(trace, launch, secrets)
     needs = needs_of(settings, {name: unmarked(text) for name, (text, _) in launch.variables.items()}, trace.probed)
     stack = asked or choose_stack(project, needs)
@@ -83,9 +83,8 @@ def import_script(request: Request) -> Imported:
         hidden = f"{key}=***" if equals and SECRET not in key else "***"
         return secrets.hidden(variables.doubts.shown(hidden if secrets.within(word) else word))
 
-    notes = [Note(note.where, secrets.hidden(note.message), note.needs_attention) for note in out.notes]
-    text = secrets.hidden("\n".join([*out.lines, ""]))
-    return Imported(text, stack.name, launch.module, list(map(shown, launch.arguments)), notes)
+    text = "\n".join([*out.lines, ""])
+    return Imported(text, stack.name, launch.module, list(map(shown, launch.arguments)), out.notes)
 
 
 def _other_trainer(launch: Launch, request: Request) -> Iterator[Note]:

@@ -3,7 +3,8 @@
 import math
 import re
 import textwrap
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import yaml
@@ -18,6 +19,8 @@ _WIDTH = 120
 
 @dataclass
 class Writer:
+    hidden: Callable[[str], str]
+    """Takes the secrets out of a text. Done to the finished YAML, that could take a closing quote along."""
     lines: list[str] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     _indent: str = ""
@@ -27,33 +30,37 @@ class Writer:
         self._indent = "  " * (depth + 1)
 
     def entry(self, key: str, value: Any) -> None:
-        self.lines.append(f"{self._indent}{_written(key)}: {_written(value)}")
+        self.lines.append(f"{self._indent}{_written(key, self.hidden)}: {_written(value, self.hidden)}")
 
     def blank(self, key: str) -> None:
         """For the user to fill in: Jumar refuses the recipe until then, where a default would be a guess."""
         self.lines.append(f"{self._indent}{key}:")
 
     def comment(self, text: str) -> None:
-        start, text = f"{self._indent}# ", "".join(letter if letter.isprintable() else " " for letter in text[:4000])
+        text = "".join(letter if letter.isprintable() else " " for letter in self.hidden(text)[:4000])
+        start = f"{self._indent}# "
         options: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
         self.lines += textwrap.wrap(text, _WIDTH, initial_indent=start, subsequent_indent=f"{start}  ", **options)
 
     def note(self, note: Note) -> None:
-        self.notes.append(note)
+        self.notes.append(replace(note, message=self.hidden(note.message)))
         self.comment(f"{'TODO ' * note.needs_attention}{note}")
 
 
-def _written(value: Any) -> str:
+def _written(value: Any, hidden: Callable[[str], str]) -> str:
     if isinstance(value, list):
-        return f"[{', '.join(map(_written, value))}]"
+        return f"[{', '.join(_written(item, hidden) for item in value)}]"
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_written(key)}: {_written(item)}" for key, item in value.items()) + "}"
+        return (
+            "{" + ", ".join(f"{_written(key, hidden)}: {_written(item, hidden)}" for key, item in value.items()) + "}"
+        )
     if value is None or isinstance(value, bool):
         return str(value).lower().replace("none", "null")
     if isinstance(value, float) and math.isinf(value):
         return repr(value).replace("inf", "1e999")  # to a recipe, `inf` is text
     if not isinstance(value, str):
         return re.sub(r"e(-?)\+?0*(?=\d)", r"e\1", repr(value))
+    value = hidden(value)
     if _PLAIN.fullmatch(value) and typed(Unquoted(value)) == value and yaml.safe_load(value) == value:
         return value
     return yaml.safe_dump(str(value), default_style='"', allow_unicode=True, width=math.inf).rstrip("\n")
