@@ -60,7 +60,7 @@ def _written(value: Any, hidden: Callable[[str], str]) -> str:
         return repr(value).replace("inf", "1e999")  # to a recipe, `inf` is text
     if not isinstance(value, str):
         return re.sub(r"e(-?)\+?0*(?=\d)", r"e\1", repr(value))
-    value = hidden(value)
-    if _PLAIN.fullmatch(value) and typed(Unquoted(value)) == value and yaml.safe_load(value) == value:
-        return value
-    return yaml.safe_dump(str(value), default_style='"', allow_unicode=True, width=math.inf).rstrip("\n")
+    text = hidden(value)
+    if _PLAIN.fullmatch(text) and typed(Unquoted(text)) == text and yaml.safe_load(text) == text:
+        return text
+    return yaml.safe_dump(str(text), default_style='"', allow_unicode=True, width=math.inf).rstrip("\n")
