@@ -20,9 +20,8 @@ from jumar.importer.shell.doubts import SECRET, unmarked
 from jumar.importer.shell.source import Place
 from jumar.importer.stacks import Needs, choose_stack, needs_of, setup_for
 from jumar.importer.writing import Writer
+from jumar.train.keys import MOST_SEARCHES
 from jumar.train.settings import override_faults
-
-_MOST_KEY_FAULTS = 30  # each costs a search for the nearest key
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ def import_script(request: Request) -> Imported:
     trace = Trace(request.script, request.arguments, request.variables, asked.value.accelerator if asked else "npu")
     launch, variables = trace.chosen(request.launch), trace.shell.variables
     secrets = Secrets(variables.secrets, list(map(unmarked, launch.arguments)))
-    out = Writer()
+    out = Writer(secrets.hidden)
     settings = Settings(trace, launch, secrets)
     needs = needs_of(settings, {name: unmarked(text) for name, (text, _) in launch.variables.items()}, trace.probed)
     stack = asked or choose_stack(project, needs)
@@ -84,9 +83,8 @@ def import_script(request: Request) -> Imported:
         hidden = f"{key}=***" if equals and SECRET not in key else "***"
         return secrets.hidden(variables.doubts.shown(hidden if secrets.within(word) else word))
 
-    notes = [Note(note.where, secrets.hidden(note.message), note.needs_attention) for note in out.notes]
-    text = secrets.hidden("\n".join([*out.lines, ""]))
-    return Imported(text, stack.name, launch.module, list(map(shown, launch.arguments)), notes)
+    text = "\n".join([*out.lines, ""])
+    return Imported(text, stack.name, launch.module, list(map(shown, launch.arguments)), out.notes)
 
 
 def _other_trainer(launch: Launch, request: Request) -> Iterator[Note]:
@@ -125,7 +123,7 @@ def _key_notes(project: Project, stack: Loaded[Stack], needs: Needs, settings: S
     kept = {key: setting for key, setting in settings.by_key.items() if not setting.note}
     if not kept:
         return
-    if (unknown := needs.misfits(project, stack)[0]) > _MOST_KEY_FAULTS:
+    if (unknown := needs.misfits(project, stack)[0]) > MOST_SEARCHES:
         key, first = next(iter(kept.items()))
         yield key, Note(first.where, f"verl {stack.value.verl} lacks {unknown} of these keys; `jumar show` lists them.")
         return

@@ -1,22 +1,22 @@
 """Follow single commands: the shell's own, functions and other scripts. Any other program is only put on record."""
 
-import os
 import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 from jumar.importer.shell import syntax
 from jumar.importer.shell.assignments import DECLARATIONS, Assigner, as_assignment
 from jumar.importer.shell.conditions import Answer
-from jumar.importer.shell.doubts import HOME, MANY, all_known, known, marks, uncounted, unmarked
+from jumar.importer.shell.doubts import MANY, all_known, known, marks, uncounted, unmarked
+from jumar.importer.shell.files import Files
 from jumar.importer.shell.flow import Flow, Jump
 from jumar.importer.shell.programs import FILTERS, PASSING, PROGRAMS, Call, printf
-from jumar.importer.shell.source import Place, read_script
-from jumar.importer.shell.variables import ARGUMENTS, INPUT, OUTPUT, STATUS, Variable, listing
+from jumar.importer.shell.source import Place
+from jumar.importer.shell.streams import ERRORS, OUTPUT
+from jumar.importer.shell.variables import ARGUMENTS, INPUT, STATUS, TRACING, Variable, listing
 from jumar.importer.shell.words import Redirect
 
 # They print nothing that matters, and a script expects them to work.
@@ -50,14 +50,14 @@ class Shell(Flow):
         self.notes: dict[tuple[Place, str], None] = {}
         self._outcome, self._assigner = outcome, Assigner(self.variables, self.expander)
         self._parsed: dict[tuple[str, Place], syntax.Block] = {}
-        self._written: dict[str, str] = {}
+        self.files = Files(self.variables)
 
     def follow(self, text: str, path: str, arguments: list[str]) -> list[Jump]:
         """Run a script in a shell of its own, and list the ways in which it exits."""
         self.variables.under_slurm |= "\n#SBATCH" in text
         with self.subshell() as exits:
             state, self.functions = self.variables.state, {}
-            inherited = {"HOME", "PWD", INPUT, OUTPUT, STATUS, *self.variables.given}
+            inherited = {"HOME", "PWD", INPUT, STATUS, *self.variables.given, *self.streams.open.values()}
             self.variables.state = {name: value for name, value in state.items() if value.exported or name in inherited}
             self.variables.state[ARGUMENTS] = listing(arguments)
             for name, value in {"0": path, "BASH_SOURCE": path, "IFS": " \t\n"}.items():
@@ -75,58 +75,40 @@ class Shell(Flow):
         self.budget.spend(100, len(message))
         self.notes[where or self.budget.where, message] = None
 
-    def located(self, written: str) -> str:
-        """A relative path that leads nowhere from here may be meant from the script's folder, or one above it."""
-        if not (name := known(written)) or self._absolute(name) in self._written:
-            return written
-        folders = [self.variables.text("PWD"), *map(str, Path(self.budget.where.file).absolute().parents)]
-        self.budget.spend(len(folders))
-        paths = [posixpath.normpath(posixpath.join(folder, name)) for folder in folders]
-        found = next((path for path in paths if os.path.isfile(_on_disk(path))), paths[0])  # noqa: PTH113 (never raises)
-        return written if found == paths[0] else found
-
-    def file_text(self, written: str) -> str | None:
-        """Of a file that the script has written, or that is there now."""
-        if not (path := known(self._absolute(self.located(written)))):
-            return None
-        if path in self._written:
-            return self._written[path]
-        try:
-            text = read_script(_on_disk(path), path) if _on_disk(path).is_file() else None
-        except OSError:
-            return None
-        self.budget.spend(10, len(text or ""))
-        return text
-
     def exists(self, path: str) -> Answer:
         """A script's companions are looked for. Data and checkpoints may be elsewhere by the time of a run."""
         if not (name := known(path) or "").endswith((".sh", ".env")) or _ENVIRONMENT_SCRIPT.search(name):
             return None
-        if not (found := self.file_text(path) is not None):
+        if not (found := self.files.text(path) is not None):
             self.note(f"`{self.variables.doubts.shown(path)}` is not on this machine, and is taken not to exist.")
         return found
 
     def redirected(self, redirects: Sequence[Redirect], action: Callable[[], None]) -> None:
         hidden: dict[str, Variable | None] = {}
-        saved_in = None
-        for redirect in redirects:
-            operator, target = redirect.operator.removeprefix("0"), self.expander.text(redirect.target)
-            if operator.startswith("<"):
-                hidden.setdefault(INPUT, self.variables.state.get(INPUT))
-                text = target + "\n" * (operator == "<<<") if operator.startswith("<<") else self._written_text(target)
-                self.variables.put(INPUT, text)
-            elif operator.removeprefix("1").startswith((">", "&>")):
-                hidden.setdefault(OUTPUT, self.variables.state.get(OUTPUT))
-                saved_in = self._absolute(unmarked(target)) if not operator.endswith("&") else None
-                self.variables.put(OUTPUT, self._written.get(saved_in or "", "") if ">>" in operator else "")
-        try:
-            action()
-        finally:
-            if saved_in:
-                self._written[saved_in] = self.variables.text(OUTPUT)
-            self._assigner.restore(hidden, self.variables.state)
+        files: dict[str, str] = {}
+        with self.streams.scope():
+            for redirect in redirects:
+                operator, target = redirect.operator.removeprefix("0"), self.expander.text(redirect.target)
+                if operator.startswith("<"):
+                    hidden.setdefault(INPUT, self.variables.state.get(INPUT))
+                    is_inline = operator.startswith("<<")
+                    text = target + "\n" * (operator == "<<<") if is_inline else self._written_text(target)
+                    self.variables.put(INPUT, text)
+                elif "<" not in operator:
+                    path = self.files.absolute(unmarked(target))
+                    text = self.files.written.get(path, "") if ">>" in operator else ""
+                    if name := self.streams.redirect(operator, unmarked(target), text):
+                        files[path] = name
+            try:
+                action()
+            finally:
+                self.files.written |= {path: self.variables.text(name) for path, name in files.items()}
+                self._assigner.restore(hidden, self.variables.state)
 
     def simple(self, command: syntax.Simple) -> None:
+        errors = self.streams.open.get(ERRORS)
+        if errors and self.variables.text(TRACING) and known(self.variables.text(errors)) is not None:
+            self.streams.print(self.variables.unknown("`set -x` adds its trace to what `2>&1` captures"), ERRORS)
         words, assignments = list(command.words), []
         for word in command.words:
             if not (assignment := as_assignment(word)):
@@ -180,7 +162,7 @@ class Shell(Flow):
         elif self._change_shell(name, arguments) or name in _QUIET or name == "false":
             self.finish(int(name == "false"))
         elif name in PROGRAMS:
-            self._print(self._output_of(name, arguments))
+            self.streams.print(self._output_of(name, arguments), OUTPUT)
             self.finish(0)
         elif not self._other_script(argv):
             self._program(argv)
@@ -210,7 +192,7 @@ class Shell(Flow):
                 variables.put("PWD", variables.text("OLDPWD"))
             case (("cd" | "pushd"), _):
                 folder = next((word for word in arguments if word not in {"--", "-P", "-L"}), variables.text("HOME"))
-                folder = variables.text("OLDPWD") if folder == "-" else self._absolute(folder)
+                folder = variables.text("OLDPWD") if folder == "-" else self.files.absolute(folder)
                 variables.put("OLDPWD", variables.text("PWD"))
                 variables.put("PWD", folder)
             case _:
@@ -231,8 +213,11 @@ class Shell(Flow):
             if word == "--" or not (follows_o or word.startswith(("-", "+"))):
                 self.variables.change(ARGUMENTS, items=listing(arguments[at + (word == "--") :]).items)
                 return
+            is_on = arguments[at - bool(follows_o)].startswith("-")
             if word == "allexport" or (not follows_o and "a" in word):
-                self.variables.export_all = arguments[at - bool(follows_o)].startswith("-")
+                self.variables.export_all = is_on
+            if word == "xtrace" or (not follows_o and "x" in word):
+                self.variables.put(TRACING, "on" * is_on)
 
     def _jump(self, kind: str, arguments: list[str]) -> None:
         number = known("".join(arguments))
@@ -264,7 +249,7 @@ class Shell(Flow):
         self.finish(0)
         if _ENVIRONMENT_SCRIPT.search(unmarked(path)):
             return
-        if (text := self.file_text(path := self.located(path))) is None:
+        if (text := self.files.text(path := self.files.located(path))) is None:
             self.note(f"`{self.variables.doubts.shown(path)}` cannot be read from here, so what it sets is missing.")
             return
         outer, label = self.variables.text("BASH_SOURCE"), self.variables.doubts.shown(path)
@@ -282,9 +267,9 @@ class Shell(Flow):
         if start == len(argv):
             return False
         inline = at is not None and any(re.fullmatch("-[a-z]*c[a-z]*", word) for word in plain[at:start])
-        where, path = self.budget.where, "" if inline else self.located(argv[start])
+        where, path = self.budget.where, "" if inline else self.files.located(argv[start])
         label = self.variables.doubts.shown(path)
-        if (text := argv[start] if inline else self.file_text(path)) is None:
+        if (text := argv[start] if inline else self.files.text(path)) is None:
             self.note(f"`{label}` cannot be read from here, so what it starts is missing.")
             return False
         with self.subshell():
@@ -301,8 +286,9 @@ class Shell(Flow):
         exports = {name: value for name, value in self.variables.snapshot().items() if value.exported and value.items}
         invocation = Invocation(self.budget.where, argv, exports, self.variables.text("PWD"), tuple(self.undecided))
         self.finish((outcome := self._outcome(invocation)).status)
-        if OUTPUT in self.variables.state and not outcome.silent:
-            self._print(self._or_unknown(posixpath.basename(unmarked(argv[0])), None))
+        heard = [OUTPUT] * (not outcome.silent) + [ERRORS] * (outcome.status != 0 or not outcome.silent)
+        if any(map(self.streams.open.get, heard)):
+            self.streams.print(self._or_unknown(posixpath.basename(unmarked(argv[0])), None), *heard)
 
     def _output_of(self, name: str, arguments: list[str]) -> str:
         text = self.variables.input() if name in FILTERS else ""
@@ -327,21 +313,10 @@ class Shell(Flow):
         name = f"`{program}`" if re.fullmatch(r"[\w.-]{1,40}", program) else "a command"
         return self.variables.unknown(f"the output of {name} is known only in a run")
 
-    def _print(self, text: str) -> None:
-        if OUTPUT in self.variables.state:
-            self.variables.put(OUTPUT, self.variables.text(OUTPUT) + text)
-
     def _written_text(self, name: str) -> str:
-        return self._written.get(self._absolute(unmarked(name))) or self.variables.unknown(
+        return self.files.written.get(self.files.absolute(unmarked(name))) or self.variables.unknown(
             "the input is known only in a run"
         )
-
-    def _absolute(self, path: str) -> str:
-        return path if known(path[:1]) is None else posixpath.normpath(posixpath.join(self.variables.text("PWD"), path))
-
-
-def _on_disk(path: str) -> Path:
-    return Path(path.replace(HOME, "~", 1)).expanduser()
 
 
 def leading_variables(words: list[str]) -> dict[str, str]:
