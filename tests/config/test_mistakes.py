@@ -97,3 +97,31 @@ def test_bad_hosts_are_refused(workspace, hosts, message):
     workspace.write("config/sites/mine.yaml", f"kind: ssh\nhosts: {hosts}\n")
     with pytest.raises(JumarError, match=f"(?s)mine.yaml:2  hosts.*{message}"):
         workspace.plan("smoke", "mine")
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "reward: {kwargs: {judge: {api_key: hunter2hunter2}}}",
+        "train: {overrides: {+trainer.wandb_api_key: hunter2hunter2}}",
+        "serve: {arguments: {hf-token: hunter2hunter2}}",
+        "sweep: {settings: {reward.kwargs.url: ['https://me:hunter2hunter2@judge.example']}}",
+    ],
+)
+def test_a_secret_is_refused_as_a_setting_and_not_repeated(workspace, setting):
+    workspace.recipe("mine", f"extend: smoke\n{setting}\n")
+    with pytest.raises(JumarError, match=r"mine.yaml:2 .*\n  This looks like a secret") as raised:
+        workspace.plan("mine")
+    assert "hunter2" not in str(raised.value)
+
+
+def test_what_only_sounds_like_a_secret_is_a_setting(workspace):
+    kwargs = {
+        "eos_token": "<|im_end|>",
+        "stop_token": "ENDOFTEXT",
+        "max_token": 4096,
+        "prompt_key": "question",
+        "api_key": "${oc.env:KEY}",
+    }
+    workspace.recipe("mine", f"extend: smoke\nreward: {{kwargs: {kwargs}}}\n")
+    assert workspace.plan("mine").steps["train"].settings["reward"]["kwargs"] == kwargs

@@ -7,8 +7,8 @@ from support.project import manifest
 from support.samples import dapo_rows, parquet, save_files
 
 from jumar.data.catalog import DAPO_WORDING
-from jumar.data.sources import written_paths
 from jumar.errors import JumarError
+from jumar.workflow.snapshot import written_paths
 
 ROWS = [
     {"question": "How many 苹果?", "answer": "600*2=1200\n#### 1,200"},
@@ -139,7 +139,7 @@ def test_a_mixture_is_weighted_interleaved_and_disjoint(workspace):
     assert manifest(folder)["details"]["findings"]["overlap"]["left_out"] == 1
     assert {row["data_source"] for row in train[:7]} == {row["data_source"] for row in train[7:]}
     assert {row["prompt"][0]["content"] for row in train + test} == {"Be brief."}
-    assert written_paths(workspace.plan("mix").setup.recipe.value.data) == ["数据", "dapo.parquet", "a.csv", "b.jsonl"]
+    assert {"数据", "dapo.parquet", "a.csv", "b.jsonl"} <= {*written_paths(workspace.plan("mix").setup.recipe.value)}
     workspace.recipe("other", "extend: mix\ndata: {file: a.csv}")
     assert manifest(workspace.build("other", "data"))["details"]["rows"] == {"train": 3, "test": 1}
 

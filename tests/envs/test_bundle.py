@@ -6,10 +6,11 @@ from jumar.bundle.collect import make_bundle
 from jumar.errors import JumarError
 
 
-def test_a_bundle_has_the_targets_wheels_and_names_what_it_lacks(workspace, stack, wheels, hub, tmp_path):
+def test_a_bundle_has_the_targets_wheels_and_names_what_it_lacks(monkeypatch, workspace, stack, wheels, hub, tmp_path):
     for machine in ("x86_64", "aarch64", "riscv64"):
         wheel(wheels, "native", "1.0", tag=f"py3-none-manylinux2014_{machine}")
     wheel(wheels, "own", "1.0")
+    monkeypatch.setattr("jumar.bundle.collect.SHIPPED", workspace.root)
     workspace.write("requirements.lock", "own==1.0\n")
     commit(tmp_path / "lib", {"a": "a"})
     hub.repositories["a/b"] = model_files()
@@ -21,11 +22,11 @@ def test_a_bundle_has_the_targets_wheels_and_names_what_it_lacks(workspace, stac
     destination = tmp_path / "out"
 
     with pytest.raises(JumarError):
-        make_bundle(workspace.plan("mine"), destination, None, with_model=True)
+        make_bundle([workspace.plan("mine")], destination, None, with_model=True)
     assert (destination / "bundle/MISSING.txt").read_text() == "late==1.0 for aarch64: no index has it\n"
 
     wheel(wheels, "late", "1.0")
-    make_bundle(workspace.plan("mine"), destination, None, with_model=True)
+    make_bundle([workspace.plan("mine")], destination, None, with_model=True)
     assert sorted(path.name for path in (destination / "bundle").glob("*/*.whl")) == [
         "late-1.0-py3-none-any.whl",
         "native-1.0-py3-none-manylinux2014_aarch64.whl",
@@ -44,4 +45,4 @@ def test_a_bundle_has_the_targets_wheels_and_names_what_it_lacks(workspace, stac
 
 def test_a_folder_with_other_files_is_left_alone(workspace):
     with pytest.raises(JumarError, match="holds other files"):
-        make_bundle(workspace.plan("smoke"), workspace.root / "config", None, with_model=False)
+        make_bundle([workspace.plan("smoke")], workspace.root / "config", None, with_model=False)

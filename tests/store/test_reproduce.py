@@ -98,7 +98,7 @@ def test_no_secret_and_nothing_of_the_site_is_recorded(own, theirs, command):
     folder = finish(own.root, "mine", only="train")["train"]
     assert len(command("reproduce", folder, theirs, "--json")["withheld"]) == 2
     assert keys(theirs) == keys(own.root)
-    own.edit(MINE, "reward.py", "reward.py, kwargs: {api_key: hunter2, eos_token: <eos>}")
+    own.edit(MINE, "reward.py", "reward.py, kwargs: {eos_token: <eos>}")
     own.write("reward.py", f"def compute_score(**_):\n    return '{token}'\n")
     snapshot = take_snapshot(plans(own.root, "mine")[0])
     recorded = json.dumps([manifest(folder), snapshot])

@@ -5,6 +5,7 @@ from support.samples import model_files, save_files
 
 from jumar.config.project import Project
 from jumar.errors import JumarError
+from jumar.workflow.check import examine_recipe
 from jumar.workflow.sweep import plans_of
 
 LR = "actor_rollout_ref.actor.optim.lr"
@@ -94,3 +95,9 @@ def test_a_sweep_runs_whole_or_point_by_point(workspace):
     assert (
         "Name one of its runs: mine.mtp-drop, mine.mtp-float." in workspace.run("jumar", "show", "mine", code=1).stderr
     )
+
+
+def test_check_judges_every_point(workspace):
+    workspace.recipe("mine", "extend: smoke\nsweep:\n  overrides:\n    data.train_batch_size:\n    - 8\n    - 4\n")
+    findings = examine_recipe(workspace.root, "mine", "local", None, None).findings
+    assert [each.line for each in findings if each.level == "error"] == ["config/recipes/mine.yaml:6"]

@@ -6,14 +6,16 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
+from itertools import filterfalse
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
+from jumar import PACKAGE, SHIPPED
 from jumar.bundle.wheelhouse import collect_wheels
 from jumar.config.project import Project
 from jumar.config.setup import Setup
-from jumar.data.sources import written_paths
 from jumar.envs.container import base_containerfile, prepared_base
 from jumar.envs.images import BUNDLED_BASE
 from jumar.envs.indexes import pip_config, torch_index
@@ -27,24 +29,28 @@ from jumar.store.job import Job
 from jumar.store.manifest import read_manifest, write_manifest
 from jumar.workflow.dispatch import run_job
 from jumar.workflow.plan import Plan
+from jumar.workflow.snapshot import is_inside, written_paths
 
-_PROJECT_FILES = ("Makefile", "README.md", "Snakefile", "pyproject.toml", "requirements.lock")
-_PROJECT_FOLDERS = ("config", "docs", "envs", "patches", "profiles", "scripts", "src", "workflow")
+_PROJECT_PARTS = ("Snakefile", "config", "envs", "patches", "profiles", "workflow")
+_INSTALLER_PARTS = ("LICENSE", "Makefile", "README.md", "docs", "pyproject.toml", "requirements.lock", "scripts")
 _MISSING = "MISSING.txt"
 
 
-def make_bundle(plan: Plan, destination: Path, python: str | None, with_model: bool) -> None:
-    setup, target = plan.setup, Project(destination)
-    version = _python_version(setup, python)
+def make_bundle(plans: list[Plan], destination: Path, python: str | None, with_model: bool) -> None:
+    setup, target = plans[0].setup, Project(destination)
+    stacks = {plan.setup.stack.name: plan.setup for plan in reversed(plans)}.values()
+    versions = [_python_version(each, python) for each in stacks]
     if destination.exists() and any(destination.iterdir()) and not target.bundle.is_dir():
         raise fault(destination, "This folder holds other files.", "Name a new folder, or an earlier bundle.")
     if destination.resolve() == setup.project.root.resolve():
         raise fault(destination, "A project cannot be bundled into itself.", "Name a new folder.")
     write_text(target.bundle / _MISSING, "The bundle was interrupted.\n")
-    _copy_project(setup, destination, with_model)
-    missing = _collect_results(plan, target, with_model) + _collect_packages(setup, target, version)
-    if setup.site.value.environment.kind == "container":
-        missing += _collect_base_image(setup, target)
+    _copy_project(plans, destination, with_model)
+    missing = _collect_results(plans, target, with_model)
+    for each, version in zip(stacks, versions, strict=True):
+        missing += _collect_packages(each, target, version)
+        if each.site.value.environment.kind == "container":
+            missing += _collect_base_image(each, target)
     if missing:
         write_text(target.bundle / _MISSING, "\n".join(missing) + "\n")
         fix = "All else is there. Put these right, and give the same command again."
@@ -63,36 +69,46 @@ def _python_version(setup: Setup, written: str | None) -> tuple[int, ...]:
     return version
 
 
-def _copy_project(setup: Setup, destination: Path, with_model: bool) -> None:
-    root, recipe = setup.project.root, setup.recipe.value
-    profiles = [path.parent for path in root.glob("[!.]*/config.yaml")]
-    own: list[object] = [recipe.reward and recipe.reward.file, with_model and recipe.model.path]
-    own.append(recipe.quantize and recipe.quantize.calibration.prompts)
-    own += written_paths(recipe.data) if recipe.data else []
-    wanted = [root / name for name in (*_PROJECT_FILES, *_PROJECT_FOLDERS)] + profiles
-    for written in filter(None, own):
-        assert isinstance(written, str)
-        if Path(written).is_absolute() or written.startswith("~") or ".." in Path(written).parts:
-            log.warning("%s is outside the project: carry it over yourself, and keep or correct its path", written)
-        else:
-            wanted.append(root / written)
-    for place in wanted:
-        for path in visible_files(place) if place.is_dir() else [place] * place.exists():
-            if "__pycache__" not in path.parts and not path.is_relative_to(destination):
-                with replacing(destination / path.relative_to(root)) as draft:
-                    shutil.copy2(path, draft)
+def _copy_project(plans: list[Plan], destination: Path, with_model: bool) -> None:
+    """The bundle has the form of a checkout, however Jumar is installed here. The project's own files come last."""
+    root = plans[0].setup.project.root
+    own = [*_PROJECT_PARTS, *(path.parent.name for path in root.glob("[!.]*/config.yaml"))]
+    for recipe in (plan.setup.recipe.value for plan in plans):
+        own += [written for written in written_paths(recipe) if with_model or written != recipe.model.path]
+    for written in dict.fromkeys(filterfalse(is_inside, own)):
+        log.warning("%s is outside the project: carry it over yourself, and keep or correct its path", written)
+    code = [path for path in _files(PACKAGE, ["."]) if path.parts[0] != "shipped"]
+    files = {"src/jumar" / path: PACKAGE / path for path in code}
+    files |= {path: SHIPPED / path for path in _files(SHIPPED, [*_INSTALLER_PARTS, *_PROJECT_PARTS, "ascend-cluster"])}
+    files |= {path: root / path for path in _files(root, filter(is_inside, dict.fromkeys(own)))}
+    for name, path in files.items():
+        if not path.is_relative_to(destination):
+            with replacing(destination / name) as draft:
+                shutil.copy2(path, draft)
 
 
-def _collect_results(plan: Plan, target: Project, with_model: bool) -> list[str]:
-    stages = {"source", "data"} | ({"model"} if with_model and not plan.setup.recipe.value.model.path else set())
+def _files(root: Path, names: Iterable[str]) -> list[Path]:
+    places = [root / name for name in names if (root / name).exists()]
+    found = (path for place in places for path in (visible_files(place) if place.is_dir() else [place]))
+    return [path.relative_to(root) for path in found if "__pycache__" not in path.parts]
+
+
+def _collect_results(plans: list[Plan], target: Project, with_model: bool) -> list[str]:
+    fetched = {
+        step.key: Job(step, plan.setup)
+        for plan in plans
+        for step in plan.steps.values()
+        if step.stage in ("source", "data")
+        or (step.stage == "model" and with_model and not plan.setup.recipe.value.model.path)
+    }
     missing = []
-    for step in (step for step in plan.steps.values() if step.stage in stages):
+    for key, job in fetched.items():
         try:
-            run_job(job := Job(step, plan.setup))
+            run_job(job)
         except JumarError as error:
-            missing.append(f"{step.key}: {error}")
+            missing.append(f"{key}: {error}")
             continue
-        share_folder(job.folder, packed := step.folder(target.bundle))
+        share_folder(job.folder, packed := job.step.folder(target.bundle))
         write_manifest(packed, read_manifest(job.folder) or {})
     return missing
 
@@ -102,7 +118,7 @@ def _collect_packages(setup: Setup, target: Project, python: tuple[int, ...]) ->
     configs = [config := pip_config(setup.project, site)]
     if index := torch_index(config, site):
         configs.append(config | {"index-url": index, "extra-index-url": "", "no-index": "false"})
-    own = [line for line in setup.project.path("requirements.lock").read_text().splitlines() if line.strip()]
+    own = [line for line in (SHIPPED / "requirements.lock").read_text().splitlines() if line.strip()]
     calibrated = (quantize := setup.recipe.value.quantize) and quantize.method == "calibrated"
     built = [] if site.environment.kind == "existing" else [setup, *([calibration_setup(setup)] if calibrated else [])]
     stack = [pin for each in built for pin in lock_pins(each) + each.stack.value.vendor_packages]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from jumar.cli.app import Recipe, Site, app, load_plan, names_of, show_progress
+from jumar.cli.app import Recipe, Site, app, load_plans, names_of, show_progress
 
 
 @app.command()
@@ -50,4 +50,4 @@ def bundle(
     from jumar.bundle.collect import make_bundle
 
     show_progress()
-    make_bundle(load_plan(recipe, site), (destination or Path(f"{recipe}-bundle")).absolute(), python, model)
+    make_bundle(load_plans(recipe, site), (destination or Path(f"{recipe}-bundle")).absolute(), python, model)

@@ -14,6 +14,7 @@ def _runtime_files() -> dict[str, str]:
     return {str(path.relative_to(package.parents[1])): path.read_text() for path in package.rglob("*.py")}
 
 
+@cache
 def runtime_folder(results: Path) -> Path:
     return results / "cache" / "runtime" / digest(_runtime_files())
 

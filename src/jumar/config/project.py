@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Generic
 
 from jumar import SHIPPED
+from jumar.config.credentials import credential_faults
 from jumar.config.document import Document, Keys, read_document
 from jumar.config.hosts import read_hostfile
 from jumar.config.inherit import flatten_overrides, inherit
@@ -15,7 +16,7 @@ from jumar.config.site import Site
 from jumar.config.stack import Stack
 from jumar.config.sweep import SEED_KEYS, Choice, point_document, points_of
 from jumar.config.verl.release import load_release, release_file
-from jumar.errors import JumarError, fault, suggest
+from jumar.errors import JumarError, fault, raise_all, suggest
 
 FOLDERS = {"recipe": "config/recipes", "site": "config/sites", "stack": "envs"}
 _ENDINGS = (".yaml", ".yml")
@@ -168,12 +169,9 @@ def _read_file(kind: str, path: Path, label: str) -> Document:
         raise fault(label, f"The file cannot be read: {error.strerror}.") from None
     for keys in _OVERRIDES_AT.get(kind, []):
         flatten_overrides(document, keys)
+    raise_all(credential_faults(document))
     if kind == "recipe":
         document.values |= {key: {} for key in STAGE_KEYS if document.values.get(key, "absent") is None}
         if str(document.values.get("sweep")).lower() == "false":
             document.values["sweep"] = None
     return document
-
-
-def project_with_stacks() -> Project:
-    return Project(Path.cwd())

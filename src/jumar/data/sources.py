@@ -69,12 +69,6 @@ def draw_keys(parts: list[Part]) -> list[str]:
     return ["seed"] if any(part.source.rows for part in parts) else []
 
 
-def written_paths(data: Data) -> list[str]:
-    """Every local file and folder that the section names."""
-    sources = [part.source for part in parts_of(data, lambda *_: "")]
-    return [path for source in sources for path in [source.path, *source.file] if path]
-
-
 def files_by_split(dataset: str, paths: list[Path]) -> dict[str, list[Path]]:
     """Where a split is there in both formats, the Parquet files are taken."""
     splits = CATALOG[dataset].splits

@@ -5,12 +5,8 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from jumar.importer.shell.doubts import SECRET
-from jumar.importer.shell.variables import is_credential
-from jumar.secrets import redact
+from jumar.secrets import KNOWN_TOKEN, is_credential, redact
 
-# Those of Hugging Face, Weights & Biases, GitHub, ModelScope and OpenAI's API.
-_TOKEN = r"(?<![\w/-])(?:hf_[A-Za-z0-9]{30,}|wandb_v1_\w{30,}|gh[pos]_\w{30,}|ms-[0-9a-f-]{36}|sk-[\w-]{20,})"
-_BEARER = r"(?<=Bearer )[\w.~+/=-]+"
 _NAMED = re.compile(r"""(?<![\w-])([\w-]{1,100})(?=[\\"']{0,4} ?[=:] ?[\\"']{0,4}([^\s\\"',&\]}]{1,2000}))""")
 _SHORTEST = 8  # `WANDB_API_KEY=local` is no reason to hide every `local`
 
@@ -25,7 +21,7 @@ class Secrets:
         self._values = {*values, *(value for _, value in self._pairs)}
         long = sorted((value for value in self._values if len(value) >= _SHORTEST), key=len, reverse=True)
         named = [rf"(?<![\w-]{name}=)(?<={name}=)[^\s,}}]+" for name in {name for name, _ in self._pairs}]
-        self._pattern = re.compile("|".join([*named, *map(re.escape, long), _TOKEN, _BEARER]))
+        self._pattern = re.compile("|".join([*named, *map(re.escape, long), KNOWN_TOKEN]))
 
     def within(self, text: str) -> bool:
         return SECRET in text or self.hidden(text) != text or not self._pairs.isdisjoint(_NAMED.findall(text))

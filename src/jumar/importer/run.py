@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jumar.config.document import Document, Keys
-from jumar.config.project import Loaded, Project, project_with_stacks
+from jumar.config.project import Loaded, Project
 from jumar.config.recipe import Recipe
 from jumar.config.sections.train import Train
 from jumar.config.stack import Stack
@@ -48,7 +48,7 @@ class Imported:
 
 
 def import_script(request: Request) -> Imported:
-    project = project_with_stacks()
+    project = Project(Path.cwd())
     asked = project.stack(request.stack, "--stack") if request.stack else None
     trace = Trace(request.script, request.arguments, request.variables, asked.value.accelerator if asked else "npu")
     launch, variables = trace.chosen(request.launch), trace.shell.variables

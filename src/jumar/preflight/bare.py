@@ -6,7 +6,7 @@ from itertools import filterfalse
 from os.path import expanduser, isfile  # unlike pathlib's, these never raise
 from pathlib import Path
 
-from jumar.config.project import project_with_stacks
+from jumar.config.project import Project
 from jumar.config.stack import Stack
 from jumar.config.verl.arguments import Arguments, parse_arguments
 from jumar.config.verl.compose import Override, compose
@@ -35,7 +35,7 @@ class Command:
 
 
 def find_stack(name: str) -> Stack:
-    return project_with_stacks().stack(name, "--stack").value
+    return Project(Path.cwd()).stack(name, "--stack").value
 
 
 def examine_command(command: Command) -> Verdict:

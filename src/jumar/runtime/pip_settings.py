@@ -49,7 +49,10 @@ def uv_settings(pip_config: dict[str, str]) -> UvSettings:
         if usable:
             variables["UV_FIND_LINKS"] = ",".join(usable)
     if timeout := pip_config.get("timeout", pip_config.get("default-timeout")):
-        variables["UV_HTTP_TIMEOUT"] = str(max(1, round(float(timeout))))
+        try:
+            variables["UV_HTTP_TIMEOUT"] = str(max(1, round(float(timeout))))
+        except (ValueError, OverflowError):
+            raise OSError("The `timeout` in pip's configuration is not a number of seconds") from None
     variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"  # pip's own rule: every index is an equal
     # A uv variable that the user set is the more specific wish.
     variables |= {name: os.environ[name] for name in variables if name.startswith("UV_") and name in os.environ}

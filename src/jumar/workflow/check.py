@@ -6,6 +6,7 @@ from pathlib import Path
 from jumar.config.project import Project
 from jumar.config.setup import Setup, load_setup
 from jumar.data.plan import plan_data
+from jumar.envs.plan import plan_env
 from jumar.errors import JumarError
 from jumar.preflight.devices import GIB, Device
 from jumar.preflight.finding import Finding, finding_of
@@ -19,14 +20,23 @@ from jumar.workflow.readiness import site_faults, unfilled
 
 
 def examine_recipe(root: Path, name: str, site: str, device: Device | None, host_memory: int | None) -> Verdict:
-    project = Project(root)
-    setup = load_setup(project, Path(name).stem if name.endswith((".yaml", ".yml")) else name, project.site(site))
+    """A sweep's verdict has the memory plan of its first run, and the findings of all."""
+    project, name = Project(root), Path(name).stem if name.endswith((".yaml", ".yml")) else name
+    setups = [load_setup(project, each, project.site(site)) for each in project.points(name) or [name]]
+    verdict, *others = (_examine(setup, device, host_memory) for setup in setups)
+    for finding in (finding for other in others for finding in other.findings):
+        if finding not in verdict.findings:
+            verdict.findings.append(finding)
+    return verdict
+
+
+def _examine(setup: Setup, device: Device | None, host_memory: int | None) -> Verdict:
     recipe = setup.recipe.value
     if (device := device or site_device(setup)) and host_memory:
         device = replace(device, host_memory=host_memory * GIB)
     verdict = examine(setup, device)
     verdict.findings += _site_findings(setup)
-    parts = [reward_settings] * bool(recipe.train or recipe.evaluate) + [plan_data] * bool(recipe.data)
+    parts = [plan_env] + [reward_settings] * bool(recipe.train or recipe.evaluate) + [plan_data] * bool(recipe.data)
     for part in parts + [server_settings] * bool(recipe.serve or recipe.evaluate):
         try:
             part(setup)

@@ -18,9 +18,8 @@ from jumar.config.verl.release import OWN
 from jumar.data.plan import recipe_parts
 from jumar.data.sources import local_files
 from jumar.envs.plan import lock_pins
-from jumar.importer.concealing import Secrets
 from jumar.models.plan import local_files as model_files
-from jumar.secrets import is_secret, redact, without_password, without_secrets
+from jumar.secrets import holds_secret, is_secret, redact, without_password, without_secrets
 from jumar.store.checksums import content_of
 from jumar.store.files import visible_files
 from jumar.store.step import make_step
@@ -145,7 +144,7 @@ class _Packing:
         """A file with a token in its text is handed over by its owner, not by a manifest."""
         if path.stat().st_size <= _LARGEST_FILE:
             text = (content := content or path.read_bytes()).decode(errors="replace")
-            if Secrets([], []).hidden(text) == text:
+            if not holds_secret(text):
                 is_text = text.encode() == content
                 self.files[name] = {"text": text} if is_text else {"base64": base64.b64encode(content).decode()}
                 return
@@ -162,7 +161,7 @@ class _Packing:
             return {name: self._without_secrets(item, file, (*keys, name)) for name, item in value.items()}
         if isinstance(value, str) and keys[-1] == "git":
             return without_password(str(value))
-        if isinstance(value, str) and Secrets([], [pair := f"{keys[-1].rpartition('.')[2]}={value}"]).within(pair):
+        if isinstance(value, str) and holds_secret(value):
             self.withheld[f"{file}  {'.'.join(keys)}"] = None
             return "***"
         return value

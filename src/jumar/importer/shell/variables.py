@@ -1,6 +1,5 @@
 """The shell's variables, and what is still certain about them after a condition that cannot be decided."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,7 +7,7 @@ from itertools import takewhile
 
 from jumar.importer.shell.doubts import HOME, MANY, SECRET, Doubts, known, unmarked
 from jumar.importer.shell.source import Budget, Place
-from jumar.secrets import is_secret, may_be_secret
+from jumar.secrets import is_credential
 
 ARGUMENTS, INPUT, STATUS, TRACING = "@", "<", "?", "-x"
 """Held as variables, so that they branch and merge like the others."""
@@ -41,15 +40,6 @@ State = dict[str, Variable]
 
 def listing(values: list[str]) -> Variable:
     return Variable(dict(enumerate(values)))
-
-
-def is_credential(name: str, value: str) -> bool:
-    """`MAX_TOKEN=4096`, `EOS_TOKEN=<|im_end|>` and `prompt_key=question` only sound like secrets."""
-    if re.fullmatch(r"[-\d.\[]*|true|false|null|none|\$\{.*", value, re.I):
-        return False
-    if "token" in name.lower():
-        return is_secret(name) and bool(re.fullmatch(r"[\w./+=-]{8,}", value))
-    return is_secret(name) or (may_be_secret(name) and bool(re.fullmatch(r"(?=.*\d)\S{16,}", value)))
 
 
 class Variables:
