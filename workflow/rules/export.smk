@@ -1,5 +1,5 @@
 rule export:
-    """Turn the last checkpoint into a Hugging Face folder."""
+    """Turn a checkpoint into a Hugging Face folder."""
     input:
         graph.inputs("export"),
     output:

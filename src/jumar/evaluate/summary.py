@@ -8,7 +8,8 @@ from jumar.evaluate.statistics import pass_at, share_interval, summarize
 
 Entry = dict[str, Any]
 
-_RIGHT_OR_WRONG = ("acc", "correct", "score")
+ANSWERS, SUMMARY = "answers.jsonl", "summary.json"
+RIGHT_OR_WRONG = ("acc", "correct", "score")
 
 
 def shared_names(entries: list[Entry]) -> list[str]:
@@ -17,7 +18,6 @@ def shared_names(entries: list[Entry]) -> list[str]:
 
 def problem_line(number: int, row: Entry, answers: list[Entry]) -> Entry:
     """Shows the first answer, and the mean scores of all, so that whoever reads lines counts a problem once."""
-    answers = [{key: value for key, value in answer.items() if key != "row"} for answer in answers]
     return {
         "row": number,
         "data_source": row["data_source"],
@@ -42,13 +42,15 @@ def _figures(lines: list[Entry]) -> Entry:
     names = shared_names(lines)
     binary = {name for name in names if all(answer["scores"][name] in (0, 1) for answer in answers)}
     means = {name: [line["scores"][name] for line in lines] for name in names}
-    judge = next((name for name in _RIGHT_OR_WRONG if name in binary), None)
+    judge = next((name for name in RIGHT_OR_WRONG if name in binary), None)
+    tokens = [answer["tokens"] for answer in answers]
     return {
         "rows": len(lines),
         "answers": len(answers),
-        "scores": {name: (share_interval if name in binary else summarize)(means[name]) for name in names},
+        "scores": {name: summarize(means[name]) for name in names},
         "sampling": _sampling(means[judge], len(problems[0])) if judge and len(answers) > len(lines) else {},
-        "mean_tokens": fmean(answer["tokens"] for answer in answers),
+        "mean_tokens": None if None in tokens else fmean(tokens),
+        "mean_characters": fmean(len(answer["text"]) for answer in answers),
         "truncated": sum(answer["truncated"] for answer in answers),
     }
 

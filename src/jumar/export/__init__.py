@@ -1,1 +1,1 @@
-"""Turn the last checkpoint into a folder that transformers loads."""
+"""Turn a checkpoint into a folder that transformers loads."""

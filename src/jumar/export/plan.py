@@ -1,18 +1,44 @@
 """The export step and its command."""
 
+import math
+
 from jumar.cluster.command import Command
 from jumar.cluster.facts import LOOPBACK, Network
 from jumar.config.setup import Setup
 from jumar.envs.environment import Environment
+from jumar.store.manifest import read_manifest
 from jumar.store.step import Step, make_step
-from jumar.train.settings import values_of, written_overrides
+from jumar.train.checkpoints import checkpoint_path, chosen_steps
+from jumar.train.settings import SAVE_EVERY, STEPS, values_of, written_overrides
 
 # Below the step's folder: the checkpoint as the merger is shown it, and what the merger writes.
 VIEW, MERGED = ".work/checkpoint", ".work/merged"
 
 
-def plan_export(env: Step, train: Step) -> Step:
-    return make_step("export", train.name, {}, {"env": env, "train": train, "model": train.inputs["model"]})
+def plan_export(env: Step, train: Step, step: int | None = None) -> Step:
+    """Of the last checkpoint, unless a step is named."""
+    inputs = {"env": env, "train": train, "model": train.inputs["model"]}
+    return make_step("export", train.name, {"step": step}, inputs)
+
+
+def plan_chosen_exports(setup: Setup, env: Step, train: Step) -> dict[str, Step]:
+    """The last step is `trained` already. What is on the disk may have been saved at another interval."""
+    if not (chosen := chosen_steps(setup)):
+        return {}
+    values, run = values_of(written_overrides(setup)), train.folder(setup.results)
+    last, every = values.get(STEPS), values.get(SAVE_EVERY)
+    exports = {step: plan_export(env, train, step) for step in chosen if step != last}
+    if late := [step for step in exports if last and step > last]:
+        cause = f"Training ends at step {last}, before step {late[0]}."
+        raise setup.recipe.fault("evaluate", "checkpoints", cause=cause, fix=f"Remove it, or raise `{STEPS}`.")
+    for step, export in exports.items():
+        is_there = checkpoint_path(run, step).is_dir() or read_manifest(export.folder(setup.results))
+        if (not every or step % every) and not is_there:
+            how = f"every {every} steps" if every else "at an interval that follows its speed"
+            cause = f"Training saves {how}, and so not at step {step}."
+            fix = f"Set `{SAVE_EVERY}: {math.gcd(*exports)}` under `train.overrides`, or choose other steps."
+            raise setup.recipe.fault("evaluate", "checkpoints", cause=cause, fix=fix)
+    return {f"step-{step}": export for step, export in exports.items()}
 
 
 def backend_of(setup: Setup) -> str:

@@ -18,6 +18,7 @@ from jumar.runtime.shards.order import flush
 from jumar.store.checksums import checksums
 from jumar.store.files import share_file, write_json
 from jumar.store.job import Job, Outcome
+from jumar.train.checkpoints import checkpoint_path, complete_steps
 
 # Where verl's mergers look for the config and the tokenizer, before 0.9 and since.
 _CONFIG_PLACES = ("huggingface", "model/huggingface")
@@ -25,19 +26,19 @@ _NOT_ALWAYS_SAVED = re.compile(r".*\.py|generation_config\.json|(LICEN[CS]E|NOTI
 
 
 def run(job: Job) -> Outcome:
-    training, source = job.input_manifest("train")["details"], read_checkpoint(job.input("model"))
-    actor = job.input("train") / training["checkpoint"] / "actor"
+    step, checkpoint = _checkpoint(job)
+    actor, source = checkpoint / "actor", read_checkpoint(job.input("model"))
     # With a bridge, or with `hf_model` among the checkpoint's contents, verl has saved such a folder itself.
     saved = next((actor / place for place in _CONFIG_PLACES if any((actor / place).glob("*.safetensors"))), None)
     if not saved:
-        log.info("Merging the checkpoint of step %d", training["steps"])
+        log.info("Merging the checkpoint of step %d", step)
     folder = saved or _merge(job, actor, source)
     if (folder / "lora_adapter").exists() or any(folder.glob("**/adapter_config.json")):
         cause = "The checkpoint holds a LoRA adapter beside unchanged weights, and Jumar cannot merge it."
         raise fault(folder, cause, "Merge this folder with peft, and give the result to a recipe as `model.path`.")
     model = read_checkpoint(folder)
     details = prove(model, source)
-    details |= {"step": training["steps"], "made_by": "saver" if saved else "merger"}
+    details |= {"step": step, "made_by": "saver" if saved else "merger"}
     details["mtp_tensors_removed"] += _removed_before_training(job, source)
     if removed := details["mtp_tensors_removed"]:
         log.info("The multi-token prediction layer (%d tensors) was not trained, and is not in the export.", removed)
@@ -45,6 +46,20 @@ def run(job: Job) -> Outcome:
         log.info("%d tensors changed from %s.", count, change)
     files = _publish(model, source, job.folder)
     return Outcome(details, files, checksums(files, FAST))
+
+
+def _checkpoint(job: Job) -> tuple[int, Path]:
+    run, training = job.input("train"), job.input_manifest("train")["details"]
+    if not (step := job.step.settings.get("step")):
+        return training["steps"], run / training["checkpoint"]
+    if step not in (kept := complete_steps(run)):
+        what = (
+            f"Training ended at step {training['steps']}, before" if step > training["steps"] else "The run has kept no"
+        )
+        cause = f"{what} checkpoint {step}. Its checkpoints: {', '.join(map(str, kept)) or 'none'}."
+        fix = "Choose from those. Older ones are deleted during training, unless they are listed here by then."
+        raise job.setup.recipe.fault("evaluate", "checkpoints", cause=cause, fix=fix)
+    return step, checkpoint_path(run, step)
 
 
 def _merge(job: Job, actor: Path, source: Checkpoint) -> Path:

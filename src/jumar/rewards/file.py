@@ -19,10 +19,22 @@ def _read(setup: Setup) -> tuple[bytes, ast.Module]:
     assert reward
     if not (path := setup.project.path(reward.file)).is_file():
         raise setup.project.missing(reward.file, setup.recipe.document.where("reward", "file"))
+    return _parsed(path, reward.file)
+
+
+def require_function(path: Path, function: str) -> None:
+    """For a reward that no recipe names."""
+    if not path.is_file():
+        raise fault(path, "There is no such file.")
+    if not {function, "*"} & (names := _names(_parsed(path, str(path))[1])):
+        raise fault(path, f"This file defines no `{function}`.", suggest(function, names))
+
+
+def _parsed(path: Path, written: str) -> tuple[bytes, ast.Module]:
     try:
         return (code := path.read_bytes()), ast.parse(code)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        where = f"{reward.file}:{getattr(error, 'lineno', None) or 1}"
+        where = f"{written}:{getattr(error, 'lineno', None) or 1}"
         raise fault(where, f"This is not valid Python: {getattr(error, 'msg', error)}.") from None
 
 

@@ -9,7 +9,7 @@ import pyarrow.parquet
 from jumar.errors import fault
 from jumar.progress import log
 from jumar.rewards.default import scores_by_other_means
-from jumar.rewards.scoring import Row, reward_name, score
+from jumar.rewards.scoring import Row, Scorer, scorer_of
 from jumar.store.job import Job
 
 _ROWS_OF_EACH_SOURCE = 3
@@ -33,24 +33,25 @@ def try_reward(job: Job) -> None:
     if is_verls_own or scores_by_other_means(job.setup):
         return
     counts = job.input_manifest("data")["details"].get("data_sources", {})
-    rows = [
-        row
-        for split in ("train", "test")
-        for row in _first_rows(job.input("data") / f"{split}.parquet", counts.get(split))
-    ]
+    try_on(scorer_of(job), {job.input("data") / f"{split}.parquet": counts.get(split) for split in ("train", "test")})
+
+
+def try_on(scorer: Scorer, files: dict[Path, dict[str, int] | None]) -> None:
+    """Each file comes with its number of rows by `data_source`."""
+    rows = [row for path, counts in files.items() for row in _first_rows(path, counts)]
     answered = [(row, response) for row in rows for response in _WRONG]
     answered += [(row, form.format(row["reward_model"]["ground_truth"])) for row in rows for form in _RIGHT]
-    results = score(job, "reward-trial", answered)
+    results = scorer.score("reward-trial", answered)
     if odd := next((result for result in results if set(result.keys) != set(results[0].keys)), None):
         cause = f"One call returned the keys {sorted(results[0].keys)}, and another {sorted(odd.keys)}."
-        raise fault(reward_name(job), cause, "Always return the same keys: verl fails on a batch whose rows differ.")
+        raise fault(scorer.name, cause, "Always return the same keys: verl fails on a batch whose rows differ.")
     given = defaultdict(set)
     for (row, _), result in zip(answered, results, strict=True):
         given[row["data_source"]].add(result.numbers["score"])
     for source, scores in given.items():
         if len(scores) == 1:
             message = "%s gave %g to every trial response for `%s`, right or wrong. GRPO learns only from differences."
-            log.warning(message, reward_name(job), *scores, source)
+            log.warning(message, scorer.name, *scores, source)
     log.info("The reward scored %d trial responses", len(answered))
 
 

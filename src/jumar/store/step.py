@@ -20,6 +20,8 @@ FORMATS = {
     "export": 1,
     "quantize": 1,
     "eval": 1,
+    "gate": 1,
+    "tasks": 1,
     "serve": 1,
     "report": 1,
 }

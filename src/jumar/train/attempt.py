@@ -135,5 +135,5 @@ class Attempt:
                     # A step's rollout uses the weights of the step before, so those were already wrong.
                     return Ending("numerics", f"{what} since step {spell.first}.", last_good_step=spell.first - 2)
         if metrics.SAVE_SECONDS in row and not suspect:  # the checkpoints from before may be the last good ones
-            checkpoints.rotate(self._job.folder, self._keep)
+            checkpoints.rotate(self._job.folder, self._keep, checkpoints.chosen_steps(self._job.setup))
         return None

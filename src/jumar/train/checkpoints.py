@@ -2,13 +2,22 @@
 
 import shutil
 import zipfile
+from collections.abc import Collection
 from pathlib import Path
+
+from jumar.config.setup import Setup
 
 CHECKPOINTS = "checkpoints"
 
 
 def checkpoint_path(run: Path, step: int) -> Path:
     return run / CHECKPOINTS / f"global_step_{step}"
+
+
+def chosen_steps(setup: Setup) -> list[int]:
+    """Those that the recipe evaluates, and that must therefore outlast training."""
+    evaluate = setup.recipe.value.evaluate
+    return sorted(set(evaluate.checkpoints)) if evaluate else []
 
 
 def _steps(run: Path) -> list[int]:
@@ -39,6 +48,10 @@ def _role_is_complete(folder: Path) -> bool:
     return any(folder.glob("**/*.safetensors"))
 
 
+def complete_steps(run: Path) -> list[int]:
+    return [step for step in _steps(run) if _is_complete(checkpoint_path(run, step))]
+
+
 def last_complete(run: Path, at_most: int | None = None) -> int:
     """0 if there is none."""
     steps = (step for step in reversed(_steps(run)) if at_most is None or step <= at_most)
@@ -55,12 +68,11 @@ def set_aside_after(run: Path, step: int, label: str = "incomplete") -> list[int
     return later
 
 
-def rotate(run: Path, keep: int) -> None:
+def rotate(run: Path, keep: int, chosen: Collection[int] = ()) -> None:
     """verl's own rotation forgets the checkpoints of earlier attempts, and deletes before the new one is whole."""
-    complete = [step for step in _steps(run) if _is_complete(checkpoint_path(run, step))]
-    if not complete:
+    if not (complete := complete_steps(run)):
         return
-    doomed = [checkpoint_path(run, step) for step in _steps(run) if step < complete[-keep:][0]]
+    doomed = [checkpoint_path(run, step) for step in _steps(run) if step < complete[-keep:][0] and step not in chosen]
     doomed += [
         path for path in (run / CHECKPOINTS).glob("incomplete_*") if int(path.name.partition("_")[2]) <= complete[-1]
     ]

@@ -31,6 +31,7 @@ def run(job: Job) -> Outcome:
         if origin:
             _adopt(job, origin)
     if (start := rewind(job)) < total:
+        _check_chosen_steps(job, start, total)
         train_until_done(job, total)
 
     last, history = checkpoints.last_complete(folder), metrics.read_history(folder)
@@ -50,6 +51,16 @@ def _check_against_inputs(job: Job) -> None:
     """The model's real shape and the data are known only now. The warnings of the plan have been shown."""
     errors = [each for each in check_recipe(job.setup) if each.level == "error" and each.stage == "train"]
     enforce(errors + check_data(job.setup, job.input("data"), job.input("model")))
+
+
+def _check_chosen_steps(job: Job, start: int, total: int) -> None:
+    """With epochs, the last step is known only now."""
+    for step in checkpoints.chosen_steps(job.setup):
+        if step > total:
+            cause = f"Training ends at step {total}, before step {step}."
+            raise job.setup.recipe.fault("evaluate", "checkpoints", cause=cause, fix="Remove it, or train for longer.")
+        if step < start and not checkpoints.checkpoint_path(job.folder, step).is_dir():
+            log.warning("`evaluate.checkpoints` names step %d, whose checkpoint is gone already", step)
 
 
 def _expected_steps(job: Job) -> int:
@@ -73,8 +84,10 @@ def _adopt(job: Job, origin: Origin) -> None:
     log.info("Taking over step %d of %s", origin.step, origin.run.name)
     metrics.write_history(job.folder, metrics.read_history(origin.run), through=origin.step)
     share_folder(origin.run / TENSORBOARD, job.folder / TENSORBOARD)
-    shutil.rmtree(draft := job.work / "adopted", ignore_errors=True)
-    share_folder(checkpoints.checkpoint_path(origin.run, origin.step), draft)
     checkpoints.set_aside_after(job.folder, 0)
-    (target := checkpoints.checkpoint_path(job.folder, origin.step)).parent.mkdir(exist_ok=True)
-    draft.rename(target)
+    chosen = set(checkpoints.chosen_steps(job.setup)).intersection(checkpoints.complete_steps(origin.run))
+    for step in [origin.step, *(step for step in chosen if step < origin.step)]:
+        shutil.rmtree(draft := job.work / "adopted", ignore_errors=True)
+        share_folder(checkpoints.checkpoint_path(origin.run, step), draft)
+        (target := checkpoints.checkpoint_path(job.folder, step)).parent.mkdir(exist_ok=True)
+        draft.rename(target)

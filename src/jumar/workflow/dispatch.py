@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Callable
 
 from jumar.envs.placement import Placement
+from jumar.evaluate.harness import setup_for_harness
 from jumar.quant.step import setup_for
 from jumar.store.job import Job, Outcome, execute
 from jumar.workflow.needs import hosts_needed
@@ -19,13 +20,15 @@ _MODULES = {
     "export": "jumar.export.run",
     "quantize": "jumar.quant.stage",
     "eval": "jumar.evaluate.run",
+    "gate": "jumar.evaluate.gate",
+    "tasks": "jumar.evaluate.tasks",
     "serve": "jumar.serve.check",
     "report": "jumar.report.run",
 }
 
 
 def run_job(job: Job) -> None:
-    job.setup = setup_for(job.setup, job.step)
+    job.setup = setup_for_harness(job.setup, job.step) or setup_for(job.setup, job.step)
     execute(job, _work)
 
 

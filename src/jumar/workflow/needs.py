@@ -11,7 +11,7 @@ def layout_of(setup: Setup, stage: str) -> tuple[int, int]:
     """Hosts, and devices on each."""
     if stage == "train" and (train := setup.recipe.value.train):
         return train.nodes, train.devices_per_node
-    if stage in {"eval", "serve"}:
+    if stage in {"eval", "tasks", "serve"}:
         return serving(setup).nodes, serving(setup).devices_per_node
     return 1, 0
 

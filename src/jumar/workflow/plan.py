@@ -9,8 +9,9 @@ from jumar.config.site import Site
 from jumar.data.plan import plan_data
 from jumar.envs.plan import plan_env
 from jumar.errors import JumarError, fault, raise_all
-from jumar.evaluate.plan import plan_eval
-from jumar.export.plan import plan_export
+from jumar.evaluate.harness import harness_setup, task_settings
+from jumar.evaluate.plan import plan_eval, plan_gate, plan_tasks, require_compared_models
+from jumar.export.plan import plan_chosen_exports, plan_export
 from jumar.models.plan import plan_download, plan_variant
 from jumar.quant.step import on_hosts, plan_quantize
 from jumar.rewards.file import reward_settings
@@ -21,6 +22,7 @@ from jumar.train.plan import plan_train
 from jumar.train.settings import override_faults
 
 TARGETS = ("env", "model", "data", "train", "export", "quantize", "eval", "serve", "report", "all")
+_REPORTED = {"train", "quantize", "eval", "gate", "tasks", "serve"}
 
 
 @dataclass(frozen=True)
@@ -48,23 +50,42 @@ def plan_recipe(project: Project, name: str, site: Loaded[Site]) -> Plan:
     models = {"base": model}
     if recipe.train and data:
         steps["train"] = plan_train(setup, env, model, data)
+        chosen = plan_chosen_exports(setup, env, steps["train"])
+        steps |= {f"export-{label}": step for label, step in chosen.items()}
+        models |= chosen
         steps["export"] = models["trained"] = plan_export(env, steps["train"])
     if recipe.quantize:
         models["w8a8"] = quantize = plan_quantize(setup, env, models.get("trained", model))
-        if (own := quantize.inputs.get("env", env)).key != env.key:
-            known = {step.key for step in steps.values()}
-            means = {f"{label}-calibration": step for label, step in _label_means(own).items() if step.key not in known}
-            steps |= means | {"env-calibration": own}
+        steps |= _second_environment(steps, quantize.inputs.get("env", env), "calibration")
         steps["quantize"] = quantize
     if recipe.evaluate and data:
-        steps |= {f"eval-{label}": plan_eval(setup, env, each, data) for label, each in models.items()}
+        steps |= _evaluations(setup, steps, models)
     if recipe.serve:
         steps["serve"] = plan_serve(setup, env, list(models.values())[-1])
-    if reported := {
-        label: step for label, step in steps.items() if step.stage in {"train", "quantize", "eval", "serve"}
-    }:
+    if reported := {label: step for label, step in steps.items() if step.stage in _REPORTED}:
         steps["report"] = make_step("report", name, {"recipe": name, "description": recipe.description}, reported)
     return Plan(setup, steps)
+
+
+def _evaluations(setup: Setup, earlier: dict[str, Step], models: dict[str, Step]) -> dict[str, Step]:
+    evaluate, env = setup.recipe.value.evaluate, earlier["env"]
+    assert evaluate
+    steps = {f"eval-{label}": plan_eval(setup, env, model, earlier["data"]) for label, model in models.items()}
+    if evaluate.max_quantization_loss is not None:
+        before = steps.get("eval-trained", steps["eval-base"])
+        steps["eval-gate"] = plan_gate(evaluate.max_quantization_loss, before, steps["eval-w8a8"])
+    if evaluate.tasks:
+        harness, tasks = plan_env(harness_setup(setup)), task_settings(setup)
+        steps |= _second_environment(earlier, harness, "harness")
+        for label in (label for label in ("base", "trained", "w8a8") if label in models):
+            steps[f"eval-tasks-{label}"] = plan_tasks(setup, env, models[label], harness, tasks)
+    return steps
+
+
+def _second_environment(earlier: dict[str, Step], env: Step, purpose: str) -> dict[str, Step]:
+    known = {step.key for step in earlier.values()}
+    labelled = _label_means(env) | {"env": env}
+    return {f"{label}-{purpose}": step for label, step in labelled.items() if step.key not in known}
 
 
 def _label_means(goal: Step) -> dict[str, Step]:
@@ -92,6 +113,8 @@ def _independent_steps(setup: Setup) -> tuple[Step, Step, Step | None]:
         attempt(lambda _: raise_all(override_faults(setup)))
     if recipe.train or recipe.evaluate:
         attempt(reward_settings)
+    if recipe.evaluate:
+        attempt(require_compared_models)
     if recipe.evaluate or recipe.serve:
         attempt(server_settings)
     env, data = attempt(plan_env), attempt(plan_data) if recipe.data else None

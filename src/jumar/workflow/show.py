@@ -2,10 +2,12 @@
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from jumar.cluster.command import Command
 from jumar.cluster.facts import placeholder_network
+from jumar.evaluate.harness import harness_command
 from jumar.export.plan import merge_command
 from jumar.quant.step import conversion_commands
 from jumar.serve.plan import server_commands, serving
@@ -33,6 +35,8 @@ def _commands(plan: Plan, step: Step) -> list[Command]:
             return conversion_commands(setup, step)
         case "eval" | "serve":
             return server_commands(setup, step, placeholder_network(setup.site.value, serving(setup).nodes), key="")
+        case "tasks":
+            return [harness_command(setup, step), *_commands(plan, replace(step, stage="eval"))]
     return []
 
 
