@@ -2,17 +2,17 @@ import json
 import sys
 from contextlib import nullcontext
 from itertools import count
-from types import SimpleNamespace
 
 import pytest
 from support.samples import dapo_rows, parquet
 
 from jumar.errors import JumarError
+from jumar.evaluate import own_server
 from jumar.evaluate import run as evaluation
 from jumar.evaluate.statistics import pass_at, share_interval, summarize
 from jumar.rewards import scoring
 from jumar.rewards.trial import try_reward
-from jumar.serve.client import Answer
+from jumar.serve.client import Answer, Endpoint, Session
 from jumar.store.job import Job
 
 RECIPE = """
@@ -69,13 +69,14 @@ def test_the_trial_names_file_line_and_cause(job_with, monkeypatch, name):
 def test_evaluation_samples_each_distinct_problem(job_with, monkeypatch, caplog):
     draws, temperatures = {str(n): count() for n in range(3)}, set()
 
-    def chat(messages, temperature, generation_config, **_):
+    async def chat(_, messages, fields):
         """Problem n is answered rightly 2n times in four."""
-        temperatures.add(temperature * json.loads(generation_config)["do_sample"])
+        temperatures.add(fields["temperature"] * json.loads(fields["generation_config"])["do_sample"])
         number = messages[0]["content"].split()[1]
         return Answer(str(int(number) ** 2) if next(draws[number]) < 2 * int(number) else "no", 2, False, 0.1)
 
-    monkeypatch.setattr(evaluation, "running_server", lambda _: nullcontext(SimpleNamespace(chat=chat)))
+    monkeypatch.setattr(Session, "chat", chat)
+    monkeypatch.setattr(own_server, "running_server", lambda _: nullcontext(Endpoint("", "", "")))
     code = """
         async def compute_score(data_source, solution_str, ground_truth, **_):
             right = solution_str == ground_truth and data_source != "custom"

@@ -130,7 +130,8 @@ def sit(exam: Exam, sitting: Sitting) -> Entry:
         if earlier and not asked.keys() & earlier.keys():
             raise fault("--against", "That evaluation shares no problem with this one.", "Ask both in the same words.")
         scorer = replace(local_scorer(exam.reward, sitting.python, counts, work), batched=exam.batched)
-        try_on(scorer, {file: counts})
+        if exam.reward or sitting.python:
+            try_on(scorer, {file: counts})
         fields = request_fields(sampling_settings(options) | exam.template)
         for name in (SUMMARY, ANSWERS):  # after a failure, they would pass for this command's
             if (folder / name).exists():

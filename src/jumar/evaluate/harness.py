@@ -29,7 +29,7 @@ def harness_setup(setup: Setup) -> Setup:
     """It never talks to the server, and downloads datasets. So it runs beside Snakemake, whatever the site."""
     stack = setup.project.stack(_harness(setup).stack, setup.recipe.document.where("evaluate", "harness", "stack"))
     site = setup.site.value
-    here = {"kind": "local", "hosts": [], "architecture": None, "environment": type(site.environment)()}
+    here: dict[str, Any] = {"kind": "local", "hosts": [], "architecture": None, "environment": type(site.environment)()}
     return replace(setup, stack=stack, site=replace(setup.site, value=site.model_copy(update=here)))
 
 

@@ -27,13 +27,13 @@ def share_interval(shares: list[float]) -> dict[str, float]:
     """The mean of each problem's share of right answers.
 
     Wilson's interval, for as many independent answers as would vary this much. That is the number of problems where
-    each is always or never solved, and more where samples of one problem differ. Two imagined problems of the widest
-    spread are added, since a few problems that happen to agree prove little.
+    each is always or never solved, and more where samples of one problem differ. One imagined problem is added, as
+    likely always solved as never: where few problems carry the mean, a sample that lacks them looks deceptively even.
     """
     count, mean = len(shares), fmean(shares)
     widest = mean * (1 - mean)
-    spread = (sum((share - mean) ** 2 for share in shares) + 2 * widest) / (count + 2)
-    return _wilson(mean, count * widest / spread if widest else count)
+    spread = (sum((share - mean) ** 2 for share in shares) + (mean**2 + (1 - mean) ** 2) / 2) / (count + 1)
+    return _wilson(mean, count * max(1, widest / spread))
 
 
 def pass_at(k: int, right: int, samples: int) -> float:

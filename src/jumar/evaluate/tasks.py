@@ -8,7 +8,7 @@ import shutil
 from collections import Counter
 from dataclasses import replace
 from statistics import fmean
-from typing import Any
+from typing import Any, TypeGuard
 
 from jumar.cluster import process
 from jumar.cluster.runtime_copy import publish_runtime
@@ -80,9 +80,9 @@ def _harness(job: Job, name: str, answered: Entry | None) -> Entry:
     if unknown := result.get("unknown"):
         cause, fix = f"There is no task `{unknown}`.", suggest(unknown, result["known"])
         raise job.setup.recipe.fault("evaluate", "tasks", cause="\n".join([cause, *result["unreadable"]]), fix=fix)
-    if cause := result.get("failure"):
-        fixes = [*(fix for sign, fix in _FIXES.items() if sign in cause), f"The whole log is {harness.log_file}"]
-        raise job.setup.recipe.fault("evaluate", "tasks", cause=cause[:1000], fix="\n".join(fixes))
+    if said := result.get("failure"):
+        fixes = [*(fix for sign, fix in _FIXES.items() if sign in said), f"The whole log is {harness.log_file}"]
+        raise job.setup.recipe.fault("evaluate", "tasks", cause=said[:1000], fix="\n".join(fixes))
     return result
 
 
@@ -113,7 +113,7 @@ def _cut(answer: Entry, stops: list[str]) -> Entry:
     return answer | {"text": text[:end], "truncated": answer["truncated"] and end is None}
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: Any) -> TypeGuard[float]:
     return isinstance(value, int | float) and math.isfinite(value)
 
 

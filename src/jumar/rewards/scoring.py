@@ -117,7 +117,7 @@ def scorer_of(job: Job) -> Scorer:
 
     return Scorer(
         own.file if own else job.setup.recipe.document.where("data"),
-        file and job.step.settings["reward"] | {"file": str(file)},
+        job.step.settings["reward"] | {"file": str(file)} if file else None,
         job.work,
         start,
         is_batched(job.setup),
