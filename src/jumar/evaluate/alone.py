@@ -4,7 +4,7 @@ This stays outside the store, since no fingerprint can tell which weights answer
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -117,9 +117,7 @@ def sit(exam: Exam, sitting: Sitting) -> Entry:
     folder, work, options = sitting.folder, sitting.folder.absolute() / _WORK, exam.evaluate
     endpoint = endpoint_at(sitting.url, sitting.model, sitting.key_variable, options.timeout)
     earlier = scored_problems(sitting.against) if sitting.against else None
-    _require_free(folder)
-    work.mkdir(parents=True, exist_ok=True)
-    with locked(work / "run", lambda: log.info("Waiting for the other evaluation in %s", folder)):
+    with _taken(folder), locked(work / "run", lambda: log.info("Waiting for the other evaluation in %s", folder)):
         asker = Asker(
             lambda: nullcontext(endpoint), options.concurrency or with_queue(VLLM_SLOTS), work / "journal.jsonl"
         )
@@ -138,13 +136,16 @@ def sit(exam: Exam, sitting: Sitting) -> Entry:
                 (folder / name).replace(work / f"previous-{name}")
         summary = evaluate(problems, fields, options.samples, asker, scorer, folder)
         summary |= {"endpoint": {"url": endpoint.url, "model": endpoint.model}, "request": fields}
+        summary |= {"reward": exam.reward and exam.reward.model_dump(), "python": sitting.python}
         if earlier:
             summary["change"] = {"against": str(sitting.against)} | change_between(earlier, scored_problems(folder))
         write_json(folder / SUMMARY, summary)
     return summary
 
 
-def _require_free(folder: Path) -> None:
+@contextmanager
+def _taken(folder: Path) -> Iterator[None]:
+    """The folder may hold the user's other files."""
     if folder.exists() and not folder.is_dir():
         raise fault(folder, "This is a file.", "Name a folder for the results.")
     for path in (folder / ANSWERS, folder / SUMMARY):
@@ -152,6 +153,13 @@ def _require_free(folder: Path) -> None:
             raise fault(
                 path, "This file is there already, and `jumar evaluate` did not write it.", "Choose another folder."
             )
+
+    (folder / _WORK).mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    except KeyboardInterrupt:
+        log.error("Stopped. The same command continues from here.")
+        raise
 
 
 def _claim(asker: Asker, endpoint: dict[str, str], sitting: Sitting) -> None:

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from jumar.errors import JumarError, fault
 from jumar.progress import progress
 from jumar.serve.client import Answer, Endpoint, Failure
+from jumar.store.files import write_json_lines
 from jumar.store.step import digest
 
 Entry = dict[str, Any]
@@ -49,7 +50,8 @@ class Asker:
         marks = [digest([request.messages, request.fields]) for request in requests]
         keys = [[f"{mark}-{n}" for n in range(request.samples)] for mark, request in zip(marks, requests, strict=True)]
         wanted = {key: request for own, request in zip(keys, requests, strict=True) for key in own}
-        known = dict(self._recorded())
+        known, listed = dict(self._recorded()), self.journal.with_name("failures.jsonl")
+        listed.unlink(missing_ok=True)
         if waiting := {key: request for key, request in wanted.items() if key not in known}:
             _allow_open_files(self.concurrency + _OTHER_OPEN_FILES)
             with (
@@ -65,7 +67,8 @@ class Asker:
                     bar.advance()
 
                 if failures := asyncio.run(_ask_all(endpoint, waiting, self.concurrency, keep)):
-                    raise _explain(endpoint, wanted, failures, len(wanted.keys() & known.keys()))
+                    write_json_lines(listed, list(_failed(wanted, failures)))
+                    raise _explain(endpoint, wanted, failures, len(wanted.keys() & known.keys()), listed)
         return [[known[key] for key in own] for own in keys]
 
     def has_answers(self) -> bool:
@@ -126,7 +129,14 @@ async def _ask_all(
     return failures
 
 
-def _explain(endpoint: Endpoint, wanted: dict[str, Request], failures: dict[str, Failure], kept: int) -> JumarError:
+def _failed(wanted: dict[str, Request], failures: dict[str, Failure]) -> Iterator[Entry]:
+    for key in filter(failures.__contains__, wanted):
+        yield {"request": wanted[key].name, "cause": failures[key].cause, "prompt": wanted[key].messages}
+
+
+def _explain(
+    endpoint: Endpoint, wanted: dict[str, Request], failures: dict[str, Failure], kept: int, listed: Path
+) -> JumarError:
     """A cause often quotes a request's own numbers, so requests are grouped by status where there is one."""
     groups: dict[object, dict[str, Failure]] = defaultdict(dict)
     for key, request in wanted.items():
@@ -139,6 +149,6 @@ def _explain(endpoint: Endpoint, wanted: dict[str, Request], failures: dict[str,
         names = ", ".join(list(group)[:_ROWS_SHOWN])
         names += f" and {len(group) - _ROWS_SHOWN:,} more" * (len(group) > _ROWS_SHOWN)
         lines.append(f"{names}: {next(iter(group.values())).cause}")
-    fixes = [fix for status, fix in _FIXES.items() if status in groups]
+    fixes = [*(fix for status, fix in _FIXES.items() if status in groups), f"Their prompts are in {listed}"]
     fixes += [f"{kept:,} answers are kept; the same command asks only for the others."] * bool(kept)
     return fault(endpoint.url, "\n".join(lines), "\n".join(fixes))

@@ -4,9 +4,12 @@ from typing import Any
 
 from jumar.config.sections.evaluate import Evaluate
 from jumar.config.setup import Setup
+from jumar.evaluate.harness import harness_setup, own_task_files
 from jumar.rewards.file import reward_settings
 from jumar.serve.plan import server_settings, serving
 from jumar.store.step import Step, make_step
+from jumar.train.checkpoints import require_reached
+from jumar.train.settings import STEPS, values_of, written_overrides
 
 _TEMPLATE_KEYS = "data.apply_chat_template_kwargs."
 _SHAPING = {"rows", "samples", "temperature", "top_p", "request"}
@@ -40,7 +43,7 @@ def template_settings(setup: Setup) -> dict[str, Any]:
     return {"chat_template_kwargs": {key.removeprefix(_TEMPLATE_KEYS): overrides[key] for key in chosen}}
 
 
-def require_compared_models(setup: Setup) -> None:
+def require_evaluable(setup: Setup) -> None:
     recipe = setup.recipe.value
     assert recipe.evaluate
     if recipe.evaluate.checkpoints and not recipe.train:
@@ -48,6 +51,10 @@ def require_compared_models(setup: Setup) -> None:
     if recipe.evaluate.max_quantization_loss is not None and not recipe.quantize:
         cause, fix = "This recipe has no `quantize`.", "Add that, or write `null` here."
         raise setup.recipe.fault("evaluate", "max_quantization_loss", cause=cause, fix=fix)
+    if recipe.train and isinstance(last := values_of(written_overrides(setup)).get(STEPS), int):
+        require_reached(setup, last)
+    if recipe.evaluate.tasks:
+        own_task_files(harness_setup(setup))
 
 
 def plan_eval(setup: Setup, env: Step, model: Step, data: Step) -> Step:

@@ -28,9 +28,6 @@ def plan_chosen_exports(setup: Setup, env: Step, train: Step) -> dict[str, Step]
     values, run = values_of(written_overrides(setup)), train.folder(setup.results)
     last, every = values.get(STEPS), values.get(SAVE_EVERY)
     exports = {step: plan_export(env, train, step) for step in chosen if step != last}
-    if late := [step for step in exports if last and step > last]:
-        cause = f"Training ends at step {last}, before step {late[0]}."
-        raise setup.recipe.fault("evaluate", "checkpoints", cause=cause, fix=f"Remove it, or raise `{STEPS}`.")
     for step, export in exports.items():
         is_there = checkpoint_path(run, step).is_dir() or read_manifest(export.folder(setup.results))
         if (not every or step % every) and not is_there:

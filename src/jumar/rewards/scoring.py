@@ -22,7 +22,7 @@ from jumar.store.job import Job
 SECONDS_FOR_ONE = 300
 _MANAGER = ("reward.reward_manager.name", "reward_model.reward_manager", "reward_manager.name")
 _FIXES = {
-    "No module named": "A reward is one file, and imports only from the stack: add packages to its `packages`.",
+    "No module named": "A reward is one file, and imports only from its stack's `packages`, or from `--python`.",
     "unexpected keyword": "verl passes `data_source`, `solution_str`, `ground_truth` and `extra_info` by name.",
     "required positional": "verl passes `data_source`, `solution_str`, `ground_truth` and `extra_info` by name.",
     "main thread": "verl calls rewards from threads, where signals cannot be used.",

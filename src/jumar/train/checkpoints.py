@@ -20,6 +20,12 @@ def chosen_steps(setup: Setup) -> list[int]:
     return sorted(set(evaluate.checkpoints)) if evaluate else []
 
 
+def require_reached(setup: Setup, last: int) -> None:
+    if late := [step for step in chosen_steps(setup) if step > last]:
+        cause = f"Training ends at step {last}, before step {late[0]}."
+        raise setup.recipe.fault("evaluate", "checkpoints", cause=cause, fix="Remove it, or train for longer.")
+
+
 def _steps(run: Path) -> list[int]:
     numbers = (path.name.removeprefix("global_step_") for path in (run / CHECKPOINTS).glob("global_step_*"))
     return sorted(int(number) for number in numbers if number.isdecimal())

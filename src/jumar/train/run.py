@@ -55,10 +55,8 @@ def _check_against_inputs(job: Job) -> None:
 
 def _check_chosen_steps(job: Job, start: int, total: int) -> None:
     """With epochs, the last step is known only now."""
+    checkpoints.require_reached(job.setup, total)
     for step in checkpoints.chosen_steps(job.setup):
-        if step > total:
-            cause = f"Training ends at step {total}, before step {step}."
-            raise job.setup.recipe.fault("evaluate", "checkpoints", cause=cause, fix="Remove it, or train for longer.")
         if step < start and not checkpoints.checkpoint_path(job.folder, step).is_dir():
             log.warning("`evaluate.checkpoints` names step %d, whose checkpoint is gone already", step)
 

@@ -10,7 +10,7 @@ from jumar.data.plan import plan_data
 from jumar.envs.plan import plan_env
 from jumar.errors import JumarError, fault, raise_all
 from jumar.evaluate.harness import harness_setup, task_settings
-from jumar.evaluate.plan import plan_eval, plan_gate, plan_tasks, require_compared_models
+from jumar.evaluate.plan import plan_eval, plan_gate, plan_tasks, require_evaluable
 from jumar.export.plan import plan_chosen_exports, plan_export
 from jumar.models.plan import plan_download, plan_variant
 from jumar.quant.step import on_hosts, plan_quantize
@@ -114,7 +114,7 @@ def _independent_steps(setup: Setup) -> tuple[Step, Step, Step | None]:
     if recipe.train or recipe.evaluate:
         attempt(reward_settings)
     if recipe.evaluate:
-        attempt(require_compared_models)
+        attempt(require_evaluable)
     if recipe.evaluate or recipe.serve:
         attempt(server_settings)
     env, data = attempt(plan_env), attempt(plan_data) if recipe.data else None

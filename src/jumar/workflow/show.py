@@ -69,7 +69,7 @@ def as_text(description: dict[str, Any]) -> Iterator[str]:
             yield f"\n# on {command['host']}" + (", as on the host above and with:" if before else "")
             yield from (line for line in lines if line not in before)
             yield _wrapped(command["argv"])
-            before = lines
+            before = [] if "jumar.runtime.harness" in command["argv"] else lines  # it has another environment
         if before:
             yield ""
 
