@@ -48,7 +48,7 @@ class ChatServer(ThreadingHTTPServer):
 
     @staticmethod
     def completion(content, ending="stop", **more):
-        choice = {"message": {"content": content, **more}, "finish_reason": ending}
+        choice = {"index": 0, "message": {"content": content, **more}, "finish_reason": ending}
         return {"choices": [choice], "usage": {"completion_tokens": 3}}
 
     def endpoint(self, **options):

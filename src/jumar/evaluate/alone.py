@@ -136,7 +136,7 @@ def sit(exam: Exam, sitting: Sitting) -> Entry:
                 (folder / name).replace(work / f"previous-{name}")
         summary = evaluate(problems, fields, options.samples, asker, scorer, folder)
         summary |= {"endpoint": {"url": endpoint.url, "model": endpoint.model}, "request": fields}
-        summary |= {"reward": exam.reward and exam.reward.model_dump(), "python": sitting.python}
+        summary |= {"reward": exam.reward and exam.reward.model_dump(exclude={"kwargs"}), "python": sitting.python}
         if earlier:
             summary["change"] = {"against": str(sitting.against)} | change_between(earlier, scored_problems(folder))
         write_json(folder / SUMMARY, summary)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import resource
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
@@ -22,10 +23,12 @@ _FAILED_PROBLEMS_IN_A_ROW = 8  # then it is the endpoint that fails, and not the
 _CAUSES_SHOWN, _ROWS_SHOWN = 3, 10
 _OTHER_OPEN_FILES = 256
 _FIXES = {
-    400: "If prompt and answer are too long together, lower `max_tokens`.",
-    401: "Check the key.",
-    404: "Check the model's name, and the address, which usually ends in /v1.",
-    429: "Lower `concurrency`.",
+    r"^400 .*(context|too long|too large|cache holds)": "Lower `max_tokens`, or shorten those prompts.",
+    r"^400 .*(unsupported|not supported)": "Leave that field out with `request`, by setting it to null.",
+    r"^401": "Check the key.",
+    r"^404": "Check the model's name, and the address, which usually ends in /v1.",
+    r"^429(?!.*insufficient_quota)": "Lower `concurrency`.",
+    r"^No answer came": "Raise `timeout`, or lower `concurrency`.",
 }
 
 
@@ -149,6 +152,8 @@ def _explain(
         names = ", ".join(list(group)[:_ROWS_SHOWN])
         names += f" and {len(group) - _ROWS_SHOWN:,} more" * (len(group) > _ROWS_SHOWN)
         lines.append(f"{names}: {next(iter(group.values())).cause}")
-    fixes = [*(fix for status, fix in _FIXES.items() if status in groups), f"Their prompts are in {listed}"]
+    causes = "\n".join(next(iter(group.values())).cause for group in groups.values())
+    fixes = [fix for sign, fix in _FIXES.items() if re.search(sign, causes, re.I | re.M)]
+    fixes.append(f"The prompts are in {listed}")
     fixes += [f"{kept:,} answers are kept; the same command asks only for the others."] * bool(kept)
     return fault(endpoint.url, "\n".join(lines), "\n".join(fixes))

@@ -85,8 +85,9 @@ def _alternatives(truth: Any) -> list[Any]:
 
 def _agrees(response: str, truth: str) -> bool:
     boxed, tail = _last_box(response), response[-_TAIL_CHARACTERS:]
-    stated = _STATED.split(tail)[-1].strip().partition("\n")[0] if _STATED.search(tail) else tail
-    given, expected = _without_unit(_plain(stated if boxed is None else boxed), _plain(_last_box(truth) or truth))
+    given, expected = _without_unit(
+        _plain(_stated(tail) if boxed is None else boxed), _plain(_last_box(truth) or truth)
+    )
     if not given or not expected:
         return False
     if "".join(given.casefold().split()) == "".join(expected.casefold().split()) and not _digits_apart(given, expected):
@@ -101,6 +102,11 @@ def _agrees(response: str, truth: str) -> bool:
     if boxed is None or ("," in expected and len(_BOX.findall(tail)) > 1):  # the parts of a set, each in its own box
         candidates.append(re.sub(r"[\u4e00-\u9fff]+", " ", tail))
     return _ask_math_verify(_as_latex(expected), candidates)
+
+
+def _stated(tail: str) -> str:
+    *earlier, last = _STATED.split(tail)
+    return last.strip().partition("\n")[0] if earlier else tail
 
 
 def _digits_apart(one: str, other: str) -> bool:

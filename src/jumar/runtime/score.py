@@ -10,13 +10,18 @@ import numbers
 import os
 import pickle
 import sys
+import threading
+import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 _AT_ONCE = 32
+_REARM_SHARE = 0.001
 _BATCH_NAMES = {
     "data_source": "data_sources",
     "solution_str": "solution_strs",
@@ -48,28 +53,60 @@ def _checked(result: Any) -> tuple[dict[str, float], list[str]]:
     return scores, list(values) if isinstance(result, dict) else ["acc"]  # verl's name for a bare number
 
 
-async def _call(scorer: Callable[..., Any], call: dict[str, Any], order: dict[str, Any]) -> Any:
-    call = call | {"extra_info": call["extra_info"] | {"num_turns": 2, "rollout_reward_scores": {}}}
-    if order["batched"]:
-        return scorer(**{_BATCH_NAMES[name]: [value] for name, value in call.items()})[0]
-    if inspect.iscoroutinefunction(scorer):
-        return await scorer(**call)
-    return scorer(**call) if order["before_0_7"] else await asyncio.to_thread(scorer, **call)
+class _Work:
+    """Each worker takes call after call: handing every call to a thread costs more than most rewards do."""
 
+    def __init__(self, scorer: Callable[..., Any], order: dict[str, Any]) -> None:
+        self._scorer, self._order = scorer, order
+        self._waiting = enumerate(order["calls"])
+        self._armed = time.monotonic()
+        self._arming = threading.Lock()
+        self.scores: list[Any] = [None] * len(order["calls"])
+        self.errors: dict[int, BaseException] = {}
 
-async def _score_all(scorer: Callable[..., Any], order: dict[str, Any]) -> None:
-    slots = asyncio.Semaphore(_AT_ONCE)
+    def run(self) -> None:
+        if self._order["batched"] or (self._order["before_0_7"] and not inspect.iscoroutinefunction(self._scorer)):
+            self._plainly()
+        elif inspect.iscoroutinefunction(self._scorer):
+            asyncio.run(self._together())
+        else:
+            with ThreadPoolExecutor(_AT_ONCE) as pool:
+                for _ in range(_AT_ONCE):
+                    pool.submit(self._plainly)
 
-    async def score(number: int, call: dict[str, Any]) -> Any:
-        async with slots:
-            try:
-                return _checked(await _call(scorer, call, order))
-            except (Exception, SystemExit) as error:
-                _fail(order, error, number, scorer)
-            finally:
-                faulthandler.dump_traceback_later(order["seconds"], exit=True)
+    def _calls(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """A call that was taken is made, so the first error is the same in every run."""
+        while not self.errors and (taken := next(self._waiting, None)):
+            number, call = taken
+            yield number, call | {"extra_info": call["extra_info"] | {"num_turns": 2, "rollout_reward_scores": {}}}
 
-    _finish(order, {"scores": await asyncio.gather(*map(score, range(len(order["calls"])), order["calls"]))})
+    @contextmanager
+    def _watched(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.errors[number] = error
+        if time.monotonic() - self._armed > self._order["seconds"] * _REARM_SHARE:  # it starts a thread
+            with self._arming:
+                self._armed = time.monotonic()
+                faulthandler.dump_traceback_later(self._order["seconds"], exit=True)
+
+    def _plainly(self) -> None:
+        for number, call in self._calls():
+            with self._watched(number):
+                if self._order["batched"]:
+                    result = self._scorer(**{_BATCH_NAMES[name]: [value] for name, value in call.items()})[0]
+                else:
+                    result = self._scorer(**call)
+                self.scores[number] = _checked(result)
+
+    async def _together(self) -> None:
+        async def worker() -> None:
+            for number, call in self._calls():
+                with self._watched(number):
+                    self.scores[number] = _checked(await self._scorer(**call))
+
+        await asyncio.gather(*(worker() for _ in range(_AT_ONCE)))
 
 
 def _fail(order: dict[str, Any], error: BaseException, call: int | None, scorer: Any = None) -> NoReturn:
@@ -95,7 +132,10 @@ def main(order_file: str) -> None:
         scorer = _load(order)
     except (Exception, SystemExit) as error:
         _fail(order, error, None)
-    asyncio.run(_score_all(scorer, order))
+    (work := _Work(scorer, order)).run()
+    if work.errors:
+        _fail(order, work.errors[first := min(work.errors)], first, scorer)
+    _finish(order, {"scores": work.scores})
 
 
 if __name__ == "__main__":
