@@ -4,7 +4,6 @@ import threading
 import time
 from contextlib import nullcontext
 from email.utils import formatdate
-from itertools import count
 
 import pytest
 
@@ -53,8 +52,8 @@ def test_retry_after_is_waited_for(server, monkeypatch, header):
 
 
 def test_a_rate_limit_outlasts_the_usual_tries(server):
-    tries = count(1)
-    server.reply = lambda _: (429, "slow down") if next(tries) <= client.TRIES else "9"
+    replies = [*[(429, "slow down")] * client.TRIES, (503, ""), "9"]
+    server.reply = lambda _: replies.pop(0)
     assert server.endpoint().chat(QUESTION).text == "9"
 
 

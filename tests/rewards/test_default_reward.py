@@ -97,6 +97,7 @@ def test_verls_scorer_is_used_wherever_it_can_do_it_all(workspace, data, is_verl
 
 def test_a_stack_without_math_verify_is_told_when_planning(workspace):
     workspace.edit("envs/cpu.lock", "math-verify==", "other==")
+    workspace.edit("envs/cpu.yaml", "- math-verify", "- other")
     with pytest.raises(JumarError, match=r"math-verify, which the stack `cpu` lacks.\n.*`jumar lock cpu`"):
         settings_for(workspace, "{file: own.csv}")
     assert settings_for(workspace, "{file: dapo.parquet}") is None

@@ -7,11 +7,11 @@ import asyncio
 import json
 import random
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from itertools import count
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -107,10 +107,11 @@ class Session:
 
     async def chat(self, messages: list[dict[str, str]], fields: dict[str, Any]) -> Answer | Failure:
         body = json.dumps({**fields, "model": self._endpoint.model, "messages": messages}).encode()
-        tries = count(1)
+        tries = Counter[bool]()  # being limited uses up none of the tries for other failures
         while isinstance(result := await self._post(body), Failure):
             self._endpoint.require_alive()
-            if not self._may_retry(result, tried := next(tries)):
+            tries[limited := result.status == 429] += 1
+            if not self._may_retry(result, tried := tries[limited]):
                 return result
             if self._has_replied and not self._has_warned:
                 self._has_warned = True
