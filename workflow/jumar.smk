@@ -4,7 +4,7 @@ from jumar.workflow.graph import Graph
 
 min_version("9.27")
 
-graph = Graph(workflow)
+jumar_graph = Graph(workflow)
 
 
 include: "rules/targets.smk"

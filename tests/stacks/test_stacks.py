@@ -49,7 +49,7 @@ def test_only_the_cuda_stack_has_cuda(stack: Stack, host: dict[str, str]) -> Non
     versions = locked(stack, host)
     cuda = [name for name in versions if re.search(r"^nvidia-(?!ml-py)|cuda|flashinfer|xformers", name)]
     assert bool(cuda) == (stack.accelerator == "cuda"), cuda
-    if host["platform_machine"] == "x86_64":
+    if host["platform_machine"] == "x86_64" and "torch" in versions:
         assert versions["torch"].endswith("+cpu") == (stack.accelerator != "cuda")
     if stack.accelerator == "npu":
         assert versions["torch-npu"].startswith(versions["torch"].removesuffix("+cpu"))

@@ -1,12 +1,12 @@
 rule data:
     """Write a dataset in verl's schema."""
     input:
-        graph.inputs("data"),
+        jumar_graph.inputs("data"),
     output:
-        report(graph.manifest("data"), category="Manifests"),
+        report(jumar_graph.manifest("data"), category="Manifests"),
     log:
-        graph.log("data"),
+        jumar_graph.log("data"),
     benchmark:
-        graph.benchmark("data")
+        jumar_graph.benchmark("data")
     run:
-        graph.run(rule, wildcards.step, log[0])
+        jumar_graph.run(rule, wildcards.step, log[0])

@@ -1,40 +1,40 @@
 rule source:
     """Fetch one git commit or PyPI release."""
     input:
-        graph.inputs("source"),
+        jumar_graph.inputs("source"),
     output:
-        report(graph.manifest("source"), category="Manifests"),
+        report(jumar_graph.manifest("source"), category="Manifests"),
     log:
-        graph.log("source"),
+        jumar_graph.log("source"),
     benchmark:
-        graph.benchmark("source")
+        jumar_graph.benchmark("source")
     run:
-        graph.run(rule, wildcards.step, log[0])
+        jumar_graph.run(rule, wildcards.step, log[0])
 
 
 rule patch:
     """Apply patches and overlays to a copy of a source."""
     input:
-        graph.inputs("patch"),
+        jumar_graph.inputs("patch"),
     output:
-        report(graph.manifest("patch"), category="Manifests"),
+        report(jumar_graph.manifest("patch"), category="Manifests"),
     log:
-        graph.log("patch"),
+        jumar_graph.log("patch"),
     benchmark:
-        graph.benchmark("patch")
+        jumar_graph.benchmark("patch")
     run:
-        graph.run(rule, wildcards.step, log[0])
+        jumar_graph.run(rule, wildcards.step, log[0])
 
 
 rule env:
     """Build a stack's environment and check its imports."""
     input:
-        graph.inputs("env"),
+        jumar_graph.inputs("env"),
     output:
-        report(graph.manifest("env"), category="Manifests"),
+        report(jumar_graph.manifest("env"), category="Manifests"),
     log:
-        graph.log("env"),
+        jumar_graph.log("env"),
     benchmark:
-        graph.benchmark("env")
+        jumar_graph.benchmark("env")
     run:
-        graph.run(rule, wildcards.step, log[0])
+        jumar_graph.run(rule, wildcards.step, log[0])

@@ -1,46 +1,46 @@
 rule eval:
     """Score one model on the held-out rows."""
     input:
-        graph.inputs("eval"),
+        jumar_graph.inputs("eval"),
     output:
-        report(graph.manifest("eval"), category="Manifests"),
+        report(jumar_graph.manifest("eval"), category="Manifests"),
     log:
-        graph.log("eval"),
+        jumar_graph.log("eval"),
     benchmark:
-        graph.benchmark("eval")
-    threads: workflow.cores
+        jumar_graph.benchmark("eval")
+    threads: jumar_graph.device_threads()
     resources:
         devices=1,
     run:
-        graph.run(rule, wildcards.step, log[0])
+        jumar_graph.run(rule, wildcards.step, log[0])
 
 
 rule gate:
     """Fail if W8A8 has lost more than the recipe allows."""
     input:
-        graph.inputs("gate"),
+        jumar_graph.inputs("gate"),
     output:
-        report(graph.manifest("gate"), category="Manifests"),
+        report(jumar_graph.manifest("gate"), category="Manifests"),
     log:
-        graph.log("gate"),
+        jumar_graph.log("gate"),
     benchmark:
-        graph.benchmark("gate")
+        jumar_graph.benchmark("gate")
     run:
-        graph.run(rule, wildcards.step, log[0])
+        jumar_graph.run(rule, wildcards.step, log[0])
 
 
 rule tasks:
     """Score one model on tasks of lm-evaluation-harness."""
     input:
-        graph.inputs("tasks"),
+        jumar_graph.inputs("tasks"),
     output:
-        report(graph.manifest("tasks"), category="Manifests"),
+        report(jumar_graph.manifest("tasks"), category="Manifests"),
     log:
-        graph.log("tasks"),
+        jumar_graph.log("tasks"),
     benchmark:
-        graph.benchmark("tasks")
-    threads: workflow.cores
+        jumar_graph.benchmark("tasks")
+    threads: jumar_graph.device_threads()
     resources:
         devices=1,
     run:
-        graph.run(rule, wildcards.step, log[0])
+        jumar_graph.run(rule, wildcards.step, log[0])

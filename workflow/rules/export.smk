@@ -1,13 +1,13 @@
 rule export:
     """Turn a checkpoint into a Hugging Face folder."""
     input:
-        graph.inputs("export"),
+        jumar_graph.inputs("export"),
     output:
-        report(graph.manifest("export"), category="Manifests"),
+        report(jumar_graph.manifest("export"), category="Manifests"),
     log:
-        graph.log("export"),
+        jumar_graph.log("export"),
     benchmark:
-        graph.benchmark("export")
+        jumar_graph.benchmark("export")
     threads: workflow.cores
     run:
-        graph.run(rule, wildcards.step, log[0])
+        jumar_graph.run(rule, wildcards.step, log[0])

@@ -1,27 +1,27 @@
 rule model:
     """Download and verify a model, or link a local one."""
     input:
-        graph.inputs("model"),
+        jumar_graph.inputs("model"),
     output:
-        report(graph.manifest("model"), category="Manifests"),
+        report(jumar_graph.manifest("model"), category="Manifests"),
     log:
-        graph.log("model"),
+        jumar_graph.log("model"),
     benchmark:
-        graph.benchmark("model")
+        jumar_graph.benchmark("model")
     run:
-        graph.run(rule, wildcards.step, log[0])
+        jumar_graph.run(rule, wildcards.step, log[0])
 
 
 rule derive:
     """Expand FP8 weights, or edit the config of a linked copy."""
     input:
-        graph.inputs("derive"),
+        jumar_graph.inputs("derive"),
     output:
-        report(graph.manifest("derive"), category="Manifests"),
+        report(jumar_graph.manifest("derive"), category="Manifests"),
     log:
-        graph.log("derive"),
+        jumar_graph.log("derive"),
     benchmark:
-        graph.benchmark("derive")
+        jumar_graph.benchmark("derive")
     threads: workflow.cores
     run:
-        graph.run(rule, wildcards.step, log[0])
+        jumar_graph.run(rule, wildcards.step, log[0])

@@ -1,13 +1,13 @@
 rule quantize:
     """Write W8A8 weights in ModelSlim's format."""
     input:
-        graph.inputs("quantize"),
+        jumar_graph.inputs("quantize"),
     output:
-        report(graph.manifest("quantize"), category="Manifests"),
+        report(jumar_graph.manifest("quantize"), category="Manifests"),
     log:
-        graph.log("quantize"),
+        jumar_graph.log("quantize"),
     benchmark:
-        graph.benchmark("quantize")
+        jumar_graph.benchmark("quantize")
     threads: workflow.cores
     run:
-        graph.run(rule, wildcards.step, log[0])
+        jumar_graph.run(rule, wildcards.step, log[0])

@@ -1,12 +1,12 @@
 rule report:
     """Write the HTML report."""
     input:
-        graph.inputs("report"),
+        jumar_graph.inputs("report"),
     output:
-        report(graph.manifest("report"), category="Manifests"),
+        report(jumar_graph.manifest("report"), category="Manifests"),
     log:
-        graph.log("report"),
+        jumar_graph.log("report"),
     benchmark:
-        graph.benchmark("report")
+        jumar_graph.benchmark("report")
     run:
-        graph.run(rule, wildcards.step, log[0])
+        jumar_graph.run(rule, wildcards.step, log[0])

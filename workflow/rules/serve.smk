@@ -1,15 +1,15 @@
 rule serve:
     """Start the server and judge its answers."""
     input:
-        graph.inputs("serve"),
+        jumar_graph.inputs("serve"),
     output:
-        report(graph.manifest("serve"), category="Manifests"),
+        report(jumar_graph.manifest("serve"), category="Manifests"),
     log:
-        graph.log("serve"),
+        jumar_graph.log("serve"),
     benchmark:
-        graph.benchmark("serve")
-    threads: graph.device_threads()
+        jumar_graph.benchmark("serve")
+    threads: jumar_graph.device_threads()
     resources:
         devices=1,
     run:
-        graph.run(rule, wildcards.step, log[0])
+        jumar_graph.run(rule, wildcards.step, log[0])

@@ -1,7 +1,7 @@
-for target in graph.targets:
+for target in jumar_graph.targets:
 
     rule:
         name:
             target
         input:
-            graph.goals(target),
+            jumar_graph.goals(target),

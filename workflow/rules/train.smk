@@ -1,16 +1,16 @@
 rule train:
     """Run verl on Ray, from the last complete checkpoint."""
     input:
-        graph.inputs("train"),
+        jumar_graph.inputs("train"),
     output:
-        report(graph.manifest("train"), category="Manifests"),
+        report(jumar_graph.manifest("train"), category="Manifests"),
     log:
-        graph.log("train"),
+        jumar_graph.log("train"),
     benchmark:
-        graph.benchmark("train")
+        jumar_graph.benchmark("train")
     priority: 1
-    threads: graph.device_threads()
+    threads: jumar_graph.device_threads()
     resources:
         devices=1,
     run:
-        graph.run(rule, wildcards.step, log[0])
+        jumar_graph.run(rule, wildcards.step, log[0])

@@ -21,6 +21,7 @@ from jumar.envs.images import BUNDLED_BASE
 from jumar.envs.indexes import pip_config, torch_index
 from jumar.envs.plan import architecture, lock_pins
 from jumar.errors import JumarError, fault
+from jumar.evaluate.harness import harness_setup
 from jumar.progress import log
 from jumar.quant.calibration import calibration_setup
 from jumar.secrets import redact
@@ -119,6 +120,8 @@ def _collect_packages(setup: Setup, target: Project, python: tuple[int, ...]) ->
     if index := torch_index(config, site):
         configs.append(config | {"index-url": index, "extra-index-url": "", "no-index": "false"})
     own = [line for line in (SHIPPED / "requirements.lock").read_text().splitlines() if line.strip()]
+    if (evaluate := setup.recipe.value.evaluate) and evaluate.tasks:  # the harness runs beside Snakemake
+        own += lock_pins(harness_setup(setup))
     calibrated = (quantize := setup.recipe.value.quantize) and quantize.method == "calibrated"
     built = [] if site.environment.kind == "existing" else [setup, *([calibration_setup(setup)] if calibrated else [])]
     stack = [pin for each in built for pin in lock_pins(each) + each.stack.value.vendor_packages]

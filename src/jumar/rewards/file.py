@@ -1,8 +1,9 @@
 """The file that scores a recipe's answers: checked and fingerprinted without running it, and frozen for a job."""
 
 import ast
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jumar.config.setup import Setup
 from jumar.errors import changed_since_planned, fault, suggest
@@ -14,25 +15,33 @@ from jumar.store.step import digest
 FROZEN_NAME = "reward.py"
 
 
-def _read(setup: Setup) -> tuple[bytes, ast.Module]:
+class _Code(NamedTuple):
+    text: bytes
+    names: set[str]
+    digest: str
+
+
+def _read(setup: Setup) -> _Code:
     reward = setup.recipe.value.reward
     assert reward
     if not (path := setup.project.path(reward.file)).is_file():
         raise setup.project.missing(reward.file, setup.recipe.document.where("reward", "file"))
-    return _parsed(path, reward.file)
+    return _parsed(path.read_bytes(), reward.file)
 
 
 def require_function(path: Path, function: str) -> None:
     """For a reward that no recipe names."""
     if not path.is_file():
         raise fault(path, "There is no such file.")
-    if not {function, "*"} & (names := _names(_parsed(path, str(path))[1])):
+    if not {function, "*"} & (names := _parsed(path.read_bytes(), str(path)).names):
         raise fault(path, f"This file defines no `{function}`.", suggest(function, names))
 
 
-def _parsed(path: Path, written: str) -> tuple[bytes, ast.Module]:
+@cache
+def _parsed(text: bytes, written: str) -> _Code:
     try:
-        return (code := path.read_bytes()), ast.parse(code)
+        tree = ast.parse(text)
+        return _Code(text, _names(tree), digest(_meaning(tree)))
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         where = f"{written}:{getattr(error, 'lineno', None) or 1}"
         raise fault(where, f"This is not valid Python: {getattr(error, 'msg', error)}.") from None
@@ -69,11 +78,11 @@ def reward_settings(setup: Setup) -> dict[str, Any] | None:
     """None where verl's own scorer does it all. Otherwise `function` and `kwargs` say how to call the frozen file."""
     if not (reward := setup.recipe.value.reward):
         return default_settings(setup)
-    tree = _read(setup)[1]
-    if not {reward.function, "*"} & (names := _names(tree)):
+    _, names, code = _read(setup)
+    if not {reward.function, "*"} & names:
         cause = f"`{reward.file}` defines no `{reward.function}`."
         raise setup.recipe.fault("reward", "function", cause=cause, fix=suggest(reward.function, names))
-    return {"code": digest(_meaning(tree)), "function": reward.function, "kwargs": reward.kwargs}
+    return {"code": code, "function": reward.function, "kwargs": reward.kwargs}
 
 
 def freeze_reward(job: Job) -> Path | None:
@@ -81,8 +90,8 @@ def freeze_reward(job: Job) -> Path | None:
     if not (settings := job.step.settings.get("reward")):
         return None
     if "code" in settings:
-        code, tree = _read(job.setup)
-        if digest(_meaning(tree)) != settings["code"]:
+        code, _, found = _read(job.setup)
+        if found != settings["code"]:
             raise changed_since_planned(job.setup.recipe.document.where("reward", "file"))
     else:
         code = default_code()

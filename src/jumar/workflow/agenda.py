@@ -15,7 +15,7 @@ from jumar.train.lineage import describe_start, read_runs
 from jumar.workflow.plan import TARGETS, Plan
 from jumar.workflow.sweep import plans_of
 
-_JUDGED_AS = {"train": "train", "eval": "serve", "serve": "serve"}
+_JUDGED_AS = {"train": "train", "eval": "serve", "tasks": "serve", "serve": "serve"}
 
 
 class Agenda:

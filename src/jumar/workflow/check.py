@@ -16,6 +16,7 @@ from jumar.preflight.verdict import Verdict
 from jumar.rewards.file import reward_settings
 from jumar.serve.plan import server_settings
 from jumar.store.manifest import read_manifest
+from jumar.workflow.plan import independent_parts
 from jumar.workflow.readiness import site_faults, unfilled
 
 
@@ -36,8 +37,7 @@ def _examine(setup: Setup, device: Device | None, host_memory: int | None) -> Ve
         device = replace(device, host_memory=host_memory * GIB)
     verdict = examine(setup, device)
     verdict.findings += _site_findings(setup)
-    parts = [plan_env] + [reward_settings] * bool(recipe.train or recipe.evaluate) + [plan_data] * bool(recipe.data)
-    for part in parts + [server_settings] * bool(recipe.serve or recipe.evaluate):
+    for part in independent_parts(recipe):
         try:
             part(setup)
         except JumarError as error:

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from jumar.config.project import Loaded, Project
+from jumar.config.recipe import Recipe
 from jumar.config.setup import Setup, load_setup
 from jumar.config.site import Site
 from jumar.data.plan import plan_data
@@ -98,26 +100,25 @@ def _label_means(goal: Step) -> dict[str, Step]:
     return labelled
 
 
-def _independent_steps(setup: Setup) -> tuple[Step, Step, Step | None]:
-    """Every part is tried, so that one round shows all of a recipe's mistakes."""
-    recipe, faults = setup.recipe.value, []
+def independent_parts(recipe: Recipe) -> list[Callable[[Setup], object]]:
+    """Each can be tried whatever is wrong with the others, so that one round shows all of a recipe's mistakes."""
+    needed_by: dict[Callable[[Setup], object], object] = {
+        reward_settings: recipe.train or recipe.evaluate,
+        require_evaluable: recipe.evaluate,
+        server_settings: recipe.evaluate or recipe.serve,
+        plan_env: True,
+        plan_data: recipe.data,
+    }
+    return [part for part, needed in needed_by.items() if needed]
 
-    def attempt(part: Callable[[Setup], object]) -> Step | None:
+
+def _independent_steps(setup: Setup) -> tuple[Step, Step, Step | None]:
+    found: dict[object, Any] = {}
+    faults = list(override_faults(setup)) if setup.recipe.value.train else []
+    for part in independent_parts(setup.recipe.value):
         try:
-            return step if isinstance(step := part(setup), Step) else None
+            found[part] = part(setup)
         except JumarError as error:
             faults.append(error)
-            return None
-
-    if recipe.train:
-        attempt(lambda _: raise_all(override_faults(setup)))
-    if recipe.train or recipe.evaluate:
-        attempt(reward_settings)
-    if recipe.evaluate:
-        attempt(require_evaluable)
-    if recipe.evaluate or recipe.serve:
-        attempt(server_settings)
-    env, data = attempt(plan_env), attempt(plan_data) if recipe.data else None
     raise_all(faults)  # before a local model is hashed, which can take minutes
-    assert env
-    return env, plan_download(setup), data
+    return found[plan_env], plan_download(setup), found.get(plan_data)
