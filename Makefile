@@ -20,6 +20,9 @@ quick: setup
 full: setup
 	$(BIN)/pytest -m full --durations=10
 
+fuzz: setup
+	$(BIN)/python tests/parsers/fuzz.py 600
+
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

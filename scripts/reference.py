@@ -1,9 +1,7 @@
 """Write schemas/ and docs/reference.md from the code: `python scripts/reference.py`."""
 
-import importlib
 import inspect
 import json
-import pkgutil
 from collections.abc import Iterator
 from enum import Enum
 from pathlib import Path
@@ -11,8 +9,7 @@ from typing import Any
 
 import typer
 
-import jumar.cli
-from jumar.cli.app import app
+from jumar.cli import all_commands
 from jumar.config.json_schema import KINDS, TEXT, Schema, schema_of, types_of, write_schemas
 
 ROOT = Path(__file__).parents[1]
@@ -120,9 +117,7 @@ def reference() -> str:
         lines += [row("Key", "Type", "Default", "Meaning"), "|---|---|---|---|"]
         lines += [*key_rows(schema, "", schema.get("else", {}), {}), ""]
     lines += ["## Commands\n", "Exit codes: 0 fine, 1 the input or the run is at fault, 2 usage."]
-    for module in pkgutil.iter_modules(jumar.cli.__path__):
-        importlib.import_module(f"jumar.cli.{module.name}")
-    program: Any = typer.main.get_command(app)
+    program: Any = typer.main.get_command(all_commands())
     for name, command in sorted(program.commands.items()):
         lines += [] if command.hidden else command_lines(name, command)
     return "\n".join(lines) + "\n"

@@ -15,10 +15,10 @@ from jumar.cluster.health import check_hosts
 from jumar.config.project import Project
 from jumar.config.verl.compose import compose
 from jumar.config.verl.release import load_release
+from jumar.config.verl.settings import keys_file
 from jumar.envs.container import image_name
 from jumar.errors import JumarError
 from jumar.train.launch import verl_overrides
-from jumar.train.settings import keys_file
 
 FOLDER = """项目 "it's" a,b $(touch x) `y` $z {c,d} %j \\ ;&=#*"""
 TEXTS = [

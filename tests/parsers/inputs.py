@@ -20,7 +20,7 @@ JSON = st.recursive(
     max_leaves=4,
 )
 _RANDOM = st.randoms(use_true_random=True)  # seeded by Hypothesis, whose own draws favour a text's two ends
-_ODD_TEXTS = ["", " ", ".", "/", "..", "~nobody/x", "x" * 300, "中", "a\nb", "${a}", "{a}", "1", "\ud83d"]
+_ODD_TEXTS = ["", " ", ".", "/", "..", "~no-such-user/x", "x" * 300, "中", "a\nb", "${a}", "{a}", "1", "\ud83d"]
 _ANYWHERE = [*"\n\r\t \0\"'\\,:=#{}[]()$-.0²٣中\x85\u2028\ufeff", "", "9" * 5000, "[" * 500 + "]" * 500, "[" * 2000]
 
 

@@ -25,6 +25,7 @@ RECIPE = {
     "data": {"mix": [{"file": "rows.csv", "template": "{question}", "repeat": 2}], "held_out": 1},
     "reward": {"file": "config/rewards/arithmetic.py", "kwargs": {"a": 1}},
     "train": {"nodes": 1, "variables": {"A": "b"}, "overrides": {"data.train_batch_size": 8, "+a": {"b": [1]}}},
+    "sweep": {"seeds": [1, 2], "settings": {"reward.kwargs.a": [1]}, "overrides": {"data.max_prompt_length": [32]}},
     "serve": {"devices_per_node": 1, "arguments": {"max-model-len": 512}},
 }
 SITE = {"kind": "ssh", "hosts": ["n[1-2]"], "interface": "e", "device_memory": 8, "host_memory": 8, "results": "r"}
@@ -81,6 +82,8 @@ def test_any_recipe_and_site_are_judged_or_refused(files):
         for name in ("envs", "config/rewards"):
             Path(name).symlink_to(ROOT / name)
         try:
+            if (points := outcome(Project(root).points, "mine")) is not REFUSED and points:
+                outcome(Project(root).recipe, min(points))
             verdict = outcome(examine_recipe, root, "mine", "mine", None, None)
         except OSError:  # the commands explain these
             return

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from jumar.config.verl.arguments import parse_override
 from jumar.config.verl.compose import Override, compose
+from jumar.config.verl.hydra import override
+from jumar.config.verl.keys import key_faults
 from jumar.config.verl.release import SHIPPED, load_release
 from jumar.preflight import display
 from jumar.preflight.bare import Command, check_command
 from jumar.preflight.devices import DEVICES
 from jumar.preflight.model import known_models
-from jumar.train.hydra import override
-from jumar.train.keys import key_faults
 from parsers.inputs import JSON, NUMBERS, REFUSED, TEXT, altered, damaged, folder_with, outcome, target
 
 NAMES = TEXT.map("k{}z".format) | st.sampled_from(["a", "a b", "é", "", " a"])

@@ -8,9 +8,9 @@ from support.project import ROOT
 
 from jumar.config.document import read_document
 from jumar.config.schema import typed
+from jumar.config.verl.hydra import override
 from jumar.importer.launches import Trace
 from jumar.importer.run import Request, import_script
-from jumar.train.hydra import override
 from parsers.inputs import REFUSED, TEXT, damaged, folder_with, outcome, target
 
 VERL = "python3 -m verl.trainer.main_ppo"

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from jumar.config.verl.compose import Override, compose
+from jumar.config.verl.keys import key_faults
 from jumar.config.verl.release import SHIPPED, load_release
-from jumar.train.keys import key_faults
 
 ACTOR = "actor_rollout_ref.actor"
 
@@ -130,7 +130,7 @@ def test_what_verl_takes_is_accepted(overrides):
 
 
 def test_checking_imports_nothing_heavy():
-    code = "import sys, jumar.train.keys; print(*sys.modules)"
+    code = "import sys, jumar.config.verl.keys; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout.split()
-    assert "jumar.train.keys" in modules
+    assert "jumar.config.verl.keys" in modules
     assert not {"hydra", "omegaconf", "verl", "torch", "numpy"} & set(modules)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from jumar.config.project import Project
-from jumar.train.settings import KEEP
+from jumar.config.verl.settings import KEEP
 
 pytestmark = pytest.mark.slow
 

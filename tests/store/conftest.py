@@ -1,13 +1,10 @@
-import importlib
 import json
 import os
-import pkgutil
 
 import pytest
 from support.project import Workspace
 from typer.testing import CliRunner
 
-import jumar.cli
 import jumar.config.project
 from jumar.workflow.scaffold import create_project
 
@@ -44,8 +41,6 @@ def own(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def command():
     """Runs `jumar` in this process. With --json, gives the value."""
-    for module in pkgutil.iter_modules(jumar.cli.__path__):
-        importlib.import_module(f"jumar.cli.{module.name}")
 
     def run(*arguments, code=0):
         done = CliRunner().invoke(jumar.cli.app, list(map(str, arguments)), catch_exceptions=False)

@@ -45,6 +45,7 @@ FILES = {
     "config/rewards/frozen.py": "def compute_score(solution_str, ground_truth, weight, **_):\n"
     "    return weight * (solution_str == f'{ground_truth}')\n",
     "rows.csv": "question,answer\n" + "".join(f"{n} 加 1,{n + 1}\n" for n in range(20)),
+    "tasks/mine.yaml": "task: mine\n",
     "prompts.txt": "One prompt.\nAnother.\n",
     "config/recipes/hub.yaml": """
         description: From a hub to a server
@@ -58,8 +59,15 @@ FILES = {
             actor_rollout_ref.actor.optim.lr: 1e-6
             +data.apply_chat_template_kwargs.enable_thinking: false
             trainer.total_training_steps: 4
+            trainer.save_freq: 1
         quantize:
-        evaluate: {samples: 2, max_tokens: 8}
+        evaluate:
+          samples: 2
+          max_tokens: 8
+          checkpoints: [3]
+          max_quantization_loss: 0.02
+          tasks: [mine]
+          harness: {stack: frozen, folder: tasks}
         serve: {arguments: {max_model_len: 64}}
         """,
     "config/recipes/own.yaml": """

@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from jumar.train.hydra import override
+from jumar.config.verl.hydra import override
 
 TEXT = st.text(st.sampled_from("ab1. ,'\"\\${}[]():=/中e-"), max_size=10)
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | TEXT

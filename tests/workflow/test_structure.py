@@ -1,8 +1,6 @@
 import subprocess
 import sys
 
-from support.project import ROOT
-
 
 def test_planning_imports_nothing_heavy():
     code = "import sys, jumar.workflow.show, jumar.workflow.status; print(*sys.modules)"

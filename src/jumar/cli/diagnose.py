@@ -1,7 +1,5 @@
 """The command that reads logs."""
 
-import io
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -19,8 +17,6 @@ def diagnose(
     from jumar.diagnose import verdict
 
     diagnosis = verdict.diagnose(logs)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # quoted lines may hold any text, whatever the locale
     if as_json:
         print_json(diagnosis.as_json())
     else:

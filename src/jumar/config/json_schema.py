@@ -14,7 +14,6 @@ from jumar.config.recipe import Recipe
 from jumar.config.schema import Section
 from jumar.config.site import Site
 from jumar.config.stack import Stack
-from jumar.store.files import write_text
 
 Schema = dict[str, Any]
 
@@ -41,8 +40,9 @@ def schema_text(kind: str) -> str:
 
 def write_schemas(folder: Path) -> None:
     """As `recipe.json`, `site.json` and `stack.json`."""
+    folder.mkdir(exist_ok=True)
     for kind in KINDS:
-        write_text(folder / f"{kind}.json", schema_text(kind))
+        (folder / f"{kind}.json").write_text(schema_text(kind), encoding="utf-8")
 
 
 class _ForEditors(GenerateJsonSchema):

@@ -1,5 +1,6 @@
 """Find and load a project's recipes, sites and stacks. Only the files asked for are read."""
 
+import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -93,7 +94,7 @@ class Project:
 
     def path(self, written: str) -> Path:
         """Relative paths in any file start at the project's folder."""
-        own = self.root / Path(written).expanduser()
+        own = self.root / os.path.expanduser(written)  # noqa: PTH111 (pathlib raises for an unknown user)
         if not written.startswith(_BORROWABLE) or ".." in written or own.exists() or not (SHIPPED / written).is_file():
             return own
         self._borrowed.add(written)

@@ -81,7 +81,7 @@ def _parse(lines: Iterable[str], lock: Path, what: str) -> list[Requirement]:
     for line in lines:
         try:
             requirement = Requirement(line)
-        except InvalidRequirement:
+        except (InvalidRequirement, SyntaxError):
             raise fault(lock, f"`{line}` in {what} is not a requirement such as `numpy==1.26.4`.") from None
         if requirement.url:
             raise fault(lock, f"`{requirement.name}` in {what} has an address.", "List it under `sources`.")
@@ -90,7 +90,7 @@ def _parse(lines: Iterable[str], lock: Path, what: str) -> list[Requirement]:
 
 
 def _read_pins(lock: Path) -> list[Requirement]:
-    lines = lock.read_text(errors="replace").splitlines() if lock.is_file() else []
+    lines = lock.read_text("utf-8-sig", "replace").splitlines() if lock.is_file() else []
     return _parse(filter(None, (line.partition("#")[0].strip() for line in lines)), lock, "the lock")
 
 

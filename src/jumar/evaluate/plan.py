@@ -4,12 +4,12 @@ from typing import Any
 
 from jumar.config.sections.evaluate import Evaluate
 from jumar.config.setup import Setup
+from jumar.config.verl.settings import STEPS, values_of, written_overrides
 from jumar.evaluate.harness import harness_setup, own_task_files
 from jumar.rewards.file import reward_settings
 from jumar.serve.plan import server_settings, serving
 from jumar.store.step import Step, make_step
 from jumar.train.checkpoints import require_reached
-from jumar.train.settings import STEPS, values_of, written_overrides
 
 _TEMPLATE_KEYS = "data.apply_chat_template_kwargs."
 _SHAPING = {"rows", "samples", "temperature", "top_p", "request"}

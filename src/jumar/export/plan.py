@@ -5,11 +5,11 @@ import math
 from jumar.cluster.command import Command
 from jumar.cluster.facts import LOOPBACK, Network
 from jumar.config.setup import Setup
+from jumar.config.verl.settings import SAVE_EVERY, STEPS, values_of, written_overrides
 from jumar.envs.environment import Environment
 from jumar.store.manifest import read_manifest
 from jumar.store.step import Step, make_step
 from jumar.train.checkpoints import checkpoint_path, chosen_steps
-from jumar.train.settings import SAVE_EVERY, STEPS, values_of, written_overrides
 
 # Below the step's folder: the checkpoint as the merger is shown it, and what the merger writes.
 VIEW, MERGED = ".work/checkpoint", ".work/merged"

@@ -9,6 +9,7 @@ from typing import Any
 from jumar.config.inherit import bare
 from jumar.config.project import Loaded, Project
 from jumar.config.stack import Stack
+from jumar.config.verl.settings import KEEP, OWNED, SAVE_EVERY
 from jumar.importer.concealing import Secrets
 from jumar.importer.launches import Launch
 from jumar.importer.notes import Note, left_out
@@ -17,7 +18,6 @@ from jumar.importer.shell.doubts import HOME, Doubts, known, unmarked
 from jumar.importer.stacks import DEVICE, MODEL_PATH, PYTHON
 from jumar.importer.writing import Writer
 from jumar.secrets import may_be_secret
-from jumar.train.settings import KEEP, OWNED, SAVE_EVERY
 
 _REWARD = re.compile(r"(?:reward\.)?custom_reward_function\.(.+)")
 _REPOSITORY = re.compile(r"(?!(models?|ckpts?|checkpoints?|weights|data|outputs?)/)\w[\w.-]*/\w[\w.-]*")

@@ -10,6 +10,8 @@ from jumar.config.project import Loaded, Project
 from jumar.config.recipe import Recipe
 from jumar.config.sections.train import Train
 from jumar.config.stack import Stack
+from jumar.config.verl.keys import MOST_SEARCHES
+from jumar.config.verl.settings import override_faults
 from jumar.errors import JumarError, fault
 from jumar.importer.concealing import Secrets
 from jumar.importer.launches import MAIN_PPO, Launch, Trace
@@ -20,8 +22,6 @@ from jumar.importer.shell.doubts import SECRET, unmarked
 from jumar.importer.shell.source import Place
 from jumar.importer.stacks import Needs, choose_stack, needs_of, setup_for
 from jumar.importer.writing import Writer
-from jumar.train.keys import MOST_SEARCHES
-from jumar.train.settings import override_faults
 
 
 @dataclass(frozen=True)

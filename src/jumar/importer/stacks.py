@@ -13,9 +13,9 @@ from jumar.config.setup import Setup
 from jumar.config.site import Site
 from jumar.config.stack import Stack
 from jumar.config.verl.release import load_release
+from jumar.config.verl.settings import keys_file
 from jumar.errors import JumarError, fault
 from jumar.importer.settings import Setting, Settings
-from jumar.train.settings import keys_file
 
 DEVICE, MODEL_PATH, ROLLOUT = "trainer.device", "actor_rollout_ref.model.path", "actor_rollout_ref.rollout.name"
 PYTHON = ".runtime_env.py_executable"

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from jumar.config.verl.keys import KEY_RULES
 from jumar.config.verl.values import Unresolved
 from jumar.errors import fault, suggest
 from jumar.preflight.finding import Finding
 from jumar.preflight.rules import RULES
 from jumar.preflight.rules.registry import Rule
 from jumar.preflight.run import BadValue, Moot, Run, Unjudged
-from jumar.train.keys import KEY_RULES
 
 OTHER_RULES = (
     "syntax",

@@ -8,6 +8,8 @@ from typing import Any
 
 from jumar.config.stack import Stack
 from jumar.config.verl.arguments import Arguments, parse_arguments
+from jumar.config.verl.hydra import override
+from jumar.config.verl.keys import KEY_RULES
 from jumar.config.verl.values import Unresolved
 from jumar.errors import fault, raise_all
 from jumar.preflight.bare import Command, examine_command, find_stack
@@ -15,8 +17,6 @@ from jumar.preflight.memory import device_of
 from jumar.preflight.run import NODES, PER_NODE, BadValue, Moot, Run, Unjudged
 from jumar.preflight.search import Choice, Rollout, Search, least_bytes
 from jumar.preflight.shape import ModelShape
-from jumar.train.hydra import override
-from jumar.train.keys import KEY_RULES
 
 MAX_DEVICES = 16_384
 _HOSTS_ONE_BY_ONE = 32  # above the least that could hold the model; from there on, only powers of two are tried

@@ -8,6 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from jumar.config.setup import Setup
+from jumar.config.verl.settings import (
+    KEEP,
+    SAVE_EVERY,
+    compose_recipe,
+    line_of,
+    reserved_faults,
+    values_of,
+    written_overrides,
+)
 from jumar.config.verl.values import Unresolved, Values
 from jumar.preflight.devices import DEVICES, GIB, Device, gib
 from jumar.preflight.finding import Finding
@@ -18,15 +27,6 @@ from jumar.preflight.run import NODES, PER_NODE, BadValue, Moot, Run, Unjudged
 from jumar.preflight.verdict import Verdict
 from jumar.rewards.file import reward_settings
 from jumar.serve.plan import option_name, serving
-from jumar.train.settings import (
-    KEEP,
-    SAVE_EVERY,
-    compose_recipe,
-    line_of,
-    reserved_faults,
-    values_of,
-    written_overrides,
-)
 
 _RECIPE_KEYS: dict[str, tuple[str, ...]] = {NODES: ("train", "nodes"), PER_NODE: ("train", "devices_per_node")}
 

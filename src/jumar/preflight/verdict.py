@@ -6,13 +6,13 @@ from typing import Any
 
 from jumar.config.stack import Stack
 from jumar.config.verl.compose import Composition
+from jumar.config.verl.keys import key_faults
 from jumar.config.verl.values import Unresolved
 from jumar.preflight.devices import Device
 from jumar.preflight.finding import Finding
 from jumar.preflight.judge import judge
 from jumar.preflight.run import MODEL, Run
 from jumar.preflight.shape import ModelShape, ShapeError, shape_of
-from jumar.train.keys import key_faults
 
 
 @dataclass

@@ -31,8 +31,10 @@ class UvSettings:
 
 
 def read_pip_config(python: str = sys.executable) -> dict[str, str]:
-    listing = subprocess.run([python, "-m", "pip", "config", "list"], check=True, capture_output=True, text=True).stdout
-    entries = dict(line.split("=", 1) for line in listing.splitlines() if "=" in line)
+    done = subprocess.run([python, "-m", "pip", "config", "list"], capture_output=True, text=True)
+    if done.returncode:  # its message may quote a line with a password
+        raise OSError(f"pip cannot read its configuration; `{python} -m pip config list` says why")
+    entries = dict(line.split("=", 1) for line in done.stdout.splitlines() if "=" in line)
     return {
         key.removeprefix(f"{section}."): ast.literal_eval(value)
         for section in _SECTIONS_BY_PRECEDENCE

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from jumar.cluster import process
 from jumar.cluster.facts import Network
+from jumar.config.verl.settings import KEEP, values_of, written_overrides
 from jumar.progress import Bar, log, progress
 from jumar.runtime.fence import NOT_FENCED
 from jumar.store.job import Job
@@ -16,7 +17,6 @@ from jumar.train import checkpoints, metrics, numerics
 from jumar.train.hang import HangWatch, default_load_seconds, schedule, step_seconds
 from jumar.train.interval import save_interval
 from jumar.train.launch import train_commands
-from jumar.train.settings import KEEP, values_of, written_overrides
 
 _DEFAULT_KEEP = 2
 _TICK_SECONDS = 0.25

@@ -4,11 +4,11 @@ import math
 from statistics import median
 
 from jumar.config.setup import Setup
+from jumar.config.verl.settings import SAVE_EVERY, values_of, written_overrides
 from jumar.store.step import Step
 from jumar.train.hang import step_seconds
 from jumar.train.lineage import runs_of_this_size
 from jumar.train.metrics import SAVE_SECONDS, Row, read_history
-from jumar.train.settings import SAVE_EVERY, values_of, written_overrides
 
 _UNMEASURED_STEPS = 10
 _SECONDS_BETWEEN_FAULTS = 12 * 3600

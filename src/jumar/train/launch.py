@@ -7,15 +7,24 @@ from jumar.cluster.command import Command
 from jumar.cluster.facts import Network
 from jumar.config.inherit import bare
 from jumar.config.setup import Setup
+from jumar.config.verl.hydra import literal, override
+from jumar.config.verl.settings import (
+    EPOCHS,
+    KEEP,
+    LOGGERS,
+    SAVE_EVERY,
+    STEPS,
+    compose_recipe,
+    values_of,
+    written_overrides,
+)
 from jumar.envs.environment import Environment
 from jumar.rewards.file import FROZEN_NAME
 from jumar.store.journal import LOGS
 from jumar.store.step import Step, digest
 from jumar.train.checkpoints import CHECKPOINTS, checkpoint_path
-from jumar.train.hydra import override
 from jumar.train.interval import save_interval
 from jumar.train.metrics import LIVE, has_file_logger
-from jumar.train.settings import EPOCHS, KEEP, LOGGERS, SAVE_EVERY, STEPS, compose_recipe, values_of, written_overrides
 
 TENSORBOARD = "tensorboard"
 _CPU_OBJECT_STORE_BYTES = 256 << 20  # Ray would claim 30% of the memory that the model needs
@@ -64,7 +73,7 @@ def _reward_overrides(setup: Setup, step: Step) -> dict[str, Any]:
     section = "reward.custom_reward_function"
     if (composed := compose_recipe(setup)) and section not in composed.values:
         section = "custom_reward_function"  # its place in older releases
-    kwargs = {f"+{section}.reward_kwargs": reward["kwargs"]} if reward["kwargs"] else {}
+    kwargs = {f"+{section}.reward_kwargs": literal(reward["kwargs"])} if reward["kwargs"] else {}
     path = step.folder(setup.results) / FROZEN_NAME
     return {f"{section}.path": path, f"{section}.name": reward["function"], **kwargs}
 

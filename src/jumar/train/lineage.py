@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from jumar.config.setup import Setup
+from jumar.config.verl.settings import EPOCHS, STEPS
 from jumar.store.files import read_json, write_json
 from jumar.store.step import Step
 from jumar.train.checkpoints import last_complete
-from jumar.train.settings import EPOCHS, STEPS
 
 _RECORD = ".lineage"
 _WORK_KEYS = ("data.train_batch_size", "data.max_response_length", "actor_rollout_ref.rollout.n")

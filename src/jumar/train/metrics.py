@@ -14,14 +14,14 @@ HISTORY, TABLE = "metrics.jsonl", "metrics.csv"
 LIVE = ".attempt-metrics.jsonl"  # verl empties its file each time it starts
 REWARD = "critic/score/mean"
 STEP_SECONDS, SAVE_SECONDS, TEST_SECONDS = "timing_s/step", "timing_s/save_checkpoint", "timing_s/testing"
-_CONSOLE_LINE = re.compile(r"(?:^|^\(\w+ pid=[^)]*\) )step:(\d+) - (.+)")
+_CONSOLE_LINE = re.compile(r"(?:^|^\(\w+ pid=[^)]*\) )step:(\d{1,9}) - (.+)")
 _NUMBER = re.compile(r"(?:np\.\w+\()?(-?\d+\.?\d*(?:e[-+]?\d+)?)\)?")
 
 Row = dict[str, Any]
 
 
 def _flat(entry: dict[str, Any]) -> Row:
-    return {"step": entry["step"], **entry["data"]}
+    return {"step": None, **entry["data"]} | {"step": entry["step"]}
 
 
 def read_history(run: Path) -> list[Row]:

@@ -1,11 +1,11 @@
 """The train step."""
 
 from jumar.config.setup import Setup
+from jumar.config.verl.settings import shaping_overrides
 from jumar.errors import suggest
 from jumar.rewards.file import reward_settings
 from jumar.secrets import without_secrets
 from jumar.store.step import Step, make_step
-from jumar.train.settings import shaping_overrides
 
 
 def plan_train(setup: Setup, env: Step, model: Step, data: Step) -> Step:

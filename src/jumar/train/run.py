@@ -2,6 +2,7 @@
 
 import shutil
 
+from jumar.config.verl.settings import EPOCHS, STEPS, values_of, written_overrides
 from jumar.errors import fault
 from jumar.preflight.finding import enforce
 from jumar.preflight.recipe import check_data, check_recipe
@@ -13,7 +14,6 @@ from jumar.train import checkpoints, metrics
 from jumar.train.launch import TENSORBOARD
 from jumar.train.lineage import Origin, find_origin, named_origin, write_lineage
 from jumar.train.notify import notify
-from jumar.train.settings import EPOCHS, STEPS, values_of, written_overrides
 from jumar.train.supervise import rewind, train_until_done
 
 _VERL_DEFAULTS = {"data.train_batch_size": 1024, EPOCHS: 30}

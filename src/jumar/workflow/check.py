@@ -6,15 +6,12 @@ from pathlib import Path
 from jumar.config.project import Project
 from jumar.config.setup import Setup, load_setup
 from jumar.data.plan import plan_data
-from jumar.envs.plan import plan_env
 from jumar.errors import JumarError
 from jumar.preflight.devices import GIB, Device
 from jumar.preflight.finding import Finding, finding_of
 from jumar.preflight.model import model_folder
 from jumar.preflight.recipe import check_data, examine, site_device
 from jumar.preflight.verdict import Verdict
-from jumar.rewards.file import reward_settings
-from jumar.serve.plan import server_settings
 from jumar.store.manifest import read_manifest
 from jumar.workflow.plan import independent_parts
 from jumar.workflow.readiness import site_faults, unfilled

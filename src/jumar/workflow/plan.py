@@ -8,6 +8,7 @@ from jumar.config.project import Loaded, Project
 from jumar.config.recipe import Recipe
 from jumar.config.setup import Setup, load_setup
 from jumar.config.site import Site
+from jumar.config.verl.settings import override_faults
 from jumar.data.plan import plan_data
 from jumar.envs.plan import plan_env
 from jumar.errors import JumarError, fault, raise_all
@@ -21,7 +22,6 @@ from jumar.serve.plan import plan_serve, server_settings
 from jumar.store.links import RESERVED_NAMES
 from jumar.store.step import Step, make_step, with_ancestors
 from jumar.train.plan import plan_train
-from jumar.train.settings import override_faults
 
 TARGETS = ("env", "model", "data", "train", "export", "quantize", "eval", "serve", "report", "all")
 _REPORTED = {"train", "quantize", "eval", "gate", "tasks", "serve"}

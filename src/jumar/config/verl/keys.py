@@ -7,10 +7,10 @@ from itertools import chain
 from typing import NamedTuple
 
 from jumar.config.verl.compose import Composition, Override, Refusal
+from jumar.config.verl.hydra import NAME_FIX, beyond_hydra
 from jumar.config.verl.release import shipped_releases
 from jumar.config.verl.values import Dangling, Unresolved, Values
 from jumar.errors import suggest
-from jumar.train.hydra import NAME_FIX, beyond_hydra
 
 KEY_RULES = ("unknown-key", "existing-key", "wrong-type", "misspelt-key")
 MOST_SEARCHES = 30  # for the nearest key, each among all of verl's

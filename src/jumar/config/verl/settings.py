@@ -7,9 +7,9 @@ from typing import Any
 from jumar.config.inherit import bare
 from jumar.config.setup import Setup
 from jumar.config.verl.compose import DEFAULT_CONFIG, Composition, Override, compose
+from jumar.config.verl.keys import key_faults
 from jumar.config.verl.release import load_release, release_file
 from jumar.errors import JumarError, fault, suggest
-from jumar.train.keys import key_faults
 
 STEPS, EPOCHS = "trainer.total_training_steps", "trainer.total_epochs"
 SAVE_EVERY, KEEP = "trainer.save_freq", "trainer.max_actor_ckpt_to_keep"
