@@ -22,6 +22,7 @@ import time
 from pathlib import Path
 
 import psutil
+from figures import figure
 
 from jumar.config.project import Project
 from jumar.config.setup import load_setup
@@ -91,7 +92,7 @@ def model_folder(hub: str, folder: Path) -> Path:
     return folder
 
 
-def timed(title: str, argv: list, repeats: int) -> None:
+def timed(title: str, argv: list, repeats: int) -> float:
     wall, processor = [], []
     for _ in range(repeats):
         started, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -100,16 +101,18 @@ def timed(title: str, argv: list, repeats: int) -> None:
         wall.append(time.perf_counter() - started)
         processor.append(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
     print(f"{title:44} {statistics.median(wall):6.2f} s wall  {statistics.median(processor):6.2f} s CPU")
+    return statistics.median(wall)
 
 
 def speed(python: Path | None, work: Path) -> None:
     jumar, glm = PROGRAMS / "jumar", model_folder("zai-org/GLM-5", work)
     overrides = ["algorithm.adv_estimator=grpo", f"{ACTOR}.use_dynamic_bsz=True", f"{ROLLOUT}.name=vllm"]
     timed("jumar check glm5", [jumar, "check", "glm5"], 7)
-    timed("jumar check, bare overrides", [jumar, "check", "--model", glm, "--", *overrides], 7)
+    ours = timed("jumar check, bare overrides", [jumar, "check", "--model", glm, "--", *overrides], 7)
     timed("jumar plan, GLM-5 on 512 devices", [jumar, "plan", "--model", glm, "--device=A3", "--nodes=32", "--json"], 7)
     if python:
-        timed("verl: import, compose and validate_config", [python, "-c", VALIDATE, *overrides], 3)
+        theirs = timed("verl: import, compose and validate_config", [python, "-c", VALIDATE, *overrides], 3)
+        figure("verl's validation / jumar check", theirs / ours, "x", at_least=2)
     print(f"load {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
 
 

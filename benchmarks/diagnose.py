@@ -17,6 +17,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from figures import figure
+
 from jumar.diagnose.catalog import catalog
 
 RANKS = 512
@@ -114,6 +116,14 @@ def main() -> None:
             if not options.no_peers:
                 row |= {name: measure([*argv, *map(str, files)])[0] for name, argv in peers.items()}
             print(json.dumps(row), flush=True)
+            if not options.no_peers:
+                least = " (stopped)" * ("gave_up" in row["grep_signatures"])
+                figure(
+                    f"{shape}: grep for the same patterns{least} / jumar diagnose",
+                    row["grep_signatures"]["s"] / figures["s"],
+                    "x",
+                    at_least=2,
+                )
         finally:
             shutil.rmtree(folder)
 

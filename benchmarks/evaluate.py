@@ -24,6 +24,7 @@ from pathlib import Path
 
 import httpx
 from aiohttp import web
+from figures import figure
 
 SLOTS, AT_ONCE, SPREAD = 256, 320, 0.5
 REASONING = "Let us work this out step by step. " * 30
@@ -96,7 +97,7 @@ def commands(url: str, peers: str | None) -> dict[str, list[str]]:
     return found
 
 
-def measure(name: str, argv: list[str], folder: str, url: str, requests: int) -> None:
+def measure(name: str, argv: list[str], folder: str, url: str, requests: int) -> tuple[float, float]:
     quiet = {"HF_HUB_OFFLINE": "1", "HF_HOME": f"{folder}/hub", "NO_PROXY": "127.0.0.1", "OPENAI_API_KEY": "none"}
     with tempfile.TemporaryFile("w+") as said:
         began = time.monotonic()
@@ -111,6 +112,7 @@ def measure(name: str, argv: list[str], folder: str, url: str, requests: int) ->
         sys.exit(f"{name} sent {answered} requests, and not {requests}")
     cpu, memory = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
     print(f"{name:20} {busy:6.1%} {window:8.1f} {seconds:8.1f} {cpu:6.1f} {memory:5.0f} {os.getloadavg()[0]:5.1f}")
+    return busy, seconds
 
 
 def main() -> None:
@@ -127,8 +129,14 @@ def main() -> None:
         Path(folder, "echo.yaml").write_text(TASK)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
         print(f"{'':20}   busy asking s  whole s  CPU s   MiB  load\n{'the limit':20} {best_possible(durations):6.1%}")
-        for name, argv in commands(url, options.peers).items():
-            measure(name, argv, folder, url, options.requests)
+        found = {
+            name: measure(name, argv, folder, url, options.requests)
+            for name, argv in commands(url, options.peers).items()
+        }
+        busy, ours = found.pop(next(iter(found)))
+        figure("jumar evaluate: the server is busy", 100 * busy, "%", at_least=95)
+        for name, (_, seconds) in found.items():
+            figure(f"{name} / jumar evaluate", seconds / ours, "x")
         if json.loads(Path(folder, "out/summary.json").read_text())["scores"]["acc"]["mean"] != 1:
             sys.exit("Jumar scored a right answer as wrong")
 

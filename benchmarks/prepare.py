@@ -20,6 +20,7 @@ import pyarrow
 import pyarrow.compute as pc
 import pyarrow.json
 import pyarrow.parquet
+from figures import figure
 
 from jumar.data.catalog import DAPO_WORDING
 
@@ -66,7 +67,7 @@ def gsm8k(arguments: argparse.Namespace, scratch: Path) -> None:
         one, other = (pyarrow.parquet.read_table(scratch / tool / f"{split}.parquet") for tool in ("jumar", "verl"))
         if one.to_pylist() != other.to_pylist():
             sys.exit(f"The {split} rows differ.")
-    print(f"\nThe rows are equal, and Jumar is {theirs / ours:.1f} times as fast.")
+    figure("GSM8K, equal rows: verl's script / jumar prepare", theirs / ours, "x", at_least=5)
 
 
 def write_dapo(path: Path, rows: int, repeated: bool) -> None:
@@ -112,7 +113,8 @@ def dapo(arguments: argparse.Namespace, scratch: Path) -> None:
     ]:
         with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts from its parent's
             pool.submit(write_dapo, scratch / name, arguments.rows, repeated).result()
-        measure(label, [JUMAR, "prepare", scratch / name, scratch / "out"], arguments.runs)
+        seconds = measure(label, [JUMAR, "prepare", scratch / name, scratch / "out"], arguments.runs)
+        figure(f"jumar prepare: {label}", seconds, "s", at_most=20)
         written = sum(pyarrow.parquet.read_metadata(scratch / "out" / f"{split}.parquet").num_rows for split in SPLITS)
         if written != (DISTINCT if repeated else -(-arguments.rows // DISTINCT) * DISTINCT):
             sys.exit(f"{written} rows were written.")

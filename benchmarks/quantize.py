@@ -16,6 +16,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from figures import figure
+
 HERE = Path(__file__).parent
 # The options of quantize_checkpoint.py, and the peers that run. msmodelslim takes twice the model's size in memory.
 CASES = {
@@ -91,6 +93,9 @@ def run_case(case: str, arguments: argparse.Namespace, scratch: Path) -> None:
             times = f"{middle:.2f} | {min(seconds):.2f} | {middle / own:.1f} | {statistics.median(busy):.2f}"
             load = os.getloadavg()[0]
             print(f"| {case}, {size:.2f} GB, {cache} | {tool} | {times} | {max(peaks)} | {load:.1f} |", flush=True)
+        for tool in list(results)[1:]:
+            ratio = statistics.median(seconds for seconds, _, _ in results[tool]) / own
+            figure(f"{case}, {cache}: {tool} / jumar {conversion}", ratio, "x", at_least=None if tool == "cp" else 2)
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pandas as pd
+from figures import figure
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -84,8 +85,9 @@ with tempfile.TemporaryDirectory() as folder:
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         processor = (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) / ROUNDS
         page, whole = (output / "report.html").stat().st_size, sum(path.stat().st_size for path in output.iterdir())
-        print(f"jumar report, {title}: {statistics.median(rounds):.2f} s, {processor:.2f} s of processor time")
-        print(f"  the page has {page / 1e6:.2f} MB, and {whole / 1e6:.2f} MB with its tables")
+        figure(f"jumar report, {title}", statistics.median(rounds), "s", at_most=10)
+        figure(f"jumar report, {title}: the page with its tables", whole / 1e6, "MB", at_most=10)
+        print(f"  {processor:.2f} s of processor time; the page alone has {page / 1e6:.2f} MB")
     print(f"reading the metrics' bytes alone: {timed(lambda: list(map(read_through, files))):.2f} s")
     print(f"pandas.read_json of one run's metrics: {timed(lambda: pd.read_json(files[0], lines=True)):.2f} s")
     print(f"load average: {os.getloadavg()[0]:.1f}")
