@@ -3,33 +3,41 @@
 python -m jumar.runtime.cpu_server MODEL_DIR --port PORT --served-model-name NAME [options of transformers serve]
 """
 
+# ruff: noqa: E402
 from __future__ import annotations
 
 import argparse
-import hmac
+import copy
+import gc
 import itertools
 import os
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing
 from pathlib import Path
 from typing import Any
 
 # Read as torch loads. Threads that spin between small operations starve the event loop, and on a busy machine
 # each other: answers then take four times as long.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+gc.disable()  # until the model is loaded: searching 3,000 modules for garbage, again and again, finds none
 
 import torch
 import typer
+import uvicorn
 from fastapi import HTTPException
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, StreamingResponse
 from safetensors import SafetensorError
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AutoConfig, AutoTokenizer
 from transformers.cli.serve import Serve
-from transformers.cli.serving import model_manager, server
+from transformers.cli.serving import chat_completion, completion, model_manager, server
 from transformers.cli.serving import utils as generation
 from transformers.utils.logging import disable_progress_bar
 
+from jumar.runtime.cpu_sampling import OwnSampling, read_sampling_fields
+from jumar.runtime.key_guard import KEY_VARIABLE, KeyGuard
 from jumar.runtime.precision import fast_dtype
 from jumar.runtime.w8a8 import LoadError, count_int8_layers, load_model
 
@@ -58,8 +66,10 @@ def main() -> None:
     # Serve takes no collaborators; it looks these two up in their modules as it starts.
     model_manager.ModelManager = _models_from(folder, name)
     generation.CBGenerateManager = _CheckedBatches
-    if key := os.environ.get("JUMAR_API_KEY"):
-        server.build_server = _requiring_key(server.build_server, key)
+    server.build_server = _completed(server.build_server)
+    chat_completion.StreamingResponse = completion.StreamingResponse = _with_end_marker
+    read_sampling_fields()
+    uvicorn.Server.handle_exit = lambda *_: os._exit(0)  # there is nothing to save, and no answer to wait for
 
     options = ["--host", arguments.host, "--device", "cpu", "--dtype", arguments.dtype]
     options += ["--trust-remote-code"] if arguments.trust_remote_code else []
@@ -73,18 +83,32 @@ def main() -> None:
         sys.exit(f"{folder}\n  {error}")
 
 
-def _requiring_key(build_server: Callable[..., Any], key: str) -> Callable[..., Any]:
-    async def check(request: Any, call_next: Any) -> Any:
-        if hmac.compare_digest(request.headers.get("authorization", "").encode(), f"Bearer {key}".encode()):
-            return await call_next(request)
-        return JSONResponse({"error": "Unauthorized"}, status_code=401)
+def _completed(build_server: Callable[..., Any]) -> Callable[..., Any]:
+    def refuse(_: Any, error: ValueError) -> Any:
+        return JSONResponse({"error": str(error)}, status_code=400)
 
     def build(*arguments: Any, **options: Any) -> Any:
         app = build_server(*arguments, **options)
-        app.middleware("http")(check)
+        app.add_exception_handler(ValueError, refuse)  # such as a chat with a model that has no template
+        if os.environ.get(KEY_VARIABLE):
+            app.add_middleware(KeyGuard)
+        gc.freeze()
+        gc.enable()
         return app
 
     return build
+
+
+def _with_end_marker(events: AsyncGenerator[str, None], **options: Any) -> Any:
+    """OpenAI's protocol ends a stream with this event, and transformers leaves it out."""
+
+    async def all_events() -> AsyncIterator[str]:
+        async with aclosing(events):  # which cancels the request of a client that has left
+            async for event in events:
+                yield event
+        yield "data: [DONE]\n\n"
+
+    return StreamingResponse(all_events(), **options)
 
 
 def _batching_options(config: Any, dtype: torch.dtype) -> list[str]:
@@ -135,27 +159,37 @@ def _models_from(folder: Path, name: str) -> type:
 class _CheckedBatches(generation.CBGenerateManager):
     """Refuses the requests that continuous batching would answer wrongly without a word, or die of."""
 
-    _sampling: tuple[Any, ...] | None = None
+    _cb: Any
+    _sampling = OwnSampling()
 
     def generate_streaming(self, model: Any, processor: Any, inputs: Any, settings: Any, **rest: Any) -> Any:
-        self._check_length(inputs, settings)
+        self._admit(inputs, settings, rest["request_id"])
         return super().generate_streaming(model, processor, inputs, settings, **rest)
 
     def generate_non_streaming(self, model: Any, processor: Any, inputs: Any, settings: Any, **rest: Any) -> Any:
-        self._check_length(inputs, settings)
+        self._admit(inputs, settings, rest["request_id"])
         return super().generate_non_streaming(model, processor, inputs, settings, **rest)
 
     def init_cb(self, model: Any, settings: Any) -> None:
-        fix = "Start the server with --no-continuous-batching."
         if settings.stop_strings or settings.sequence_bias:
+            fix = "Start the server with --no-continuous-batching."
             raise HTTPException(400, f"Continuous batching supports neither `stop` nor `logit_bias`. {fix}")
-        sampling = (settings.temperature, settings.top_p) if settings.do_sample else ()
-        if self._sampling not in (None, sampling):
-            raise HTTPException(400, f"Continuous batching keeps the first request's temperature and top_p. {fix}")
-        self._sampling = sampling
-        super().init_cb(model, settings)
+        if not self._cb:
+            greedy = copy.copy(settings)
+            greedy.do_sample = False
+            model._get_logits_processor = lambda _: [self._sampling]
+            self._cb = model.init_continuous_batching(greedy, self._cb_config)
+            self._cb.logit_processor.tensors_required = 1  # it counts only its own processors
+            self._cb.start()
+            threading.Thread(target=self._exit_with_the_batches, daemon=True).start()
 
-    def _check_length(self, inputs: Any, settings: Any) -> None:
+    def _exit_with_the_batches(self) -> None:
+        """Their thread logs the error that ends it, and can leave requests waiting for ever."""
+        self._cb._generation_thread.join()
+        os._exit(1)
+
+    def _admit(self, inputs: Any, settings: Any, request: str) -> None:
+        self._sampling.settings[request] = settings
         needed = len(inputs["input_ids"]) + settings.max_new_tokens
         room = (self._cb_config.num_blocks - 1) * self._cb_config.block_size
         if needed > room:

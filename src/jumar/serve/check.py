@@ -1,43 +1,83 @@
 """The serve stage."""
 
+import re
 import time
-from concurrent.futures import ThreadPoolExecutor
 
-from jumar.errors import fault
+import httpx
+
+from jumar.errors import JumarError, fault
 from jumar.progress import log
-from jumar.serve.judge import QUESTIONS, flaw_of, passes
-from jumar.serve.server import running_server
-from jumar.store.files import write_json
+from jumar.serve.client import Endpoint
+from jumar.serve.examination import Examination, Findings
+from jumar.serve.exchange import BadReply, ask
+from jumar.serve.judge import QUESTIONS, Judge
+from jumar.serve.plan import serving
+from jumar.serve.server import SERVER_LOG, running_server
+from jumar.store.files import read_json, write_json
 from jumar.store.job import Job, Outcome
+from jumar.store.journal import LOGS
+from jumar.store.step import with_ancestors
 
 RESULT = "check.json"
-_REQUEST = {"temperature": 0, "max_tokens": 128}
+_MAX_TOKENS = {"transformers": 48, "vllm": 256}
+_REQUESTS_PER_REPLICA, _MOST_REQUESTS = 8, 256
+_IGNORED = re.compile(r"(?:present in the request but ignored|unsupported fields in the request): \{(.*)\}")
 
 
 def run(job: Job) -> Outcome:
-    fields = _REQUEST | job.step.settings.get("request", {})
-    began = time.monotonic()
-    # The server stops first on the way out, which frees the threads that wait for it.
-    with ThreadPoolExecutor(len(QUESTIONS)) as pool, running_server(job) as server:
-        startup = time.monotonic() - began
-        answers = list(
-            pool.map(lambda question: server.chat([{"role": "user", "content": question}], **fields), QUESTIONS)
-        )
-    exchanges = [
-        {"question": question, **vars(answer), "flaw": flaw_of(question, answer.text)}
-        for question, answer in zip(QUESTIONS, answers, strict=True)
-    ]
-    flaws = [exchange["flaw"] for exchange in exchanges]
-    summary = {
-        "passed": passes(flaws),
-        "good": flaws.count(None),
-        "asked": len(flaws),
-        "startup_seconds": round(startup, 1),
-    }
-    write_json(job.folder / RESULT, summary | {"exchanges": exchanges})
-    if not summary["passed"]:
-        lines = [f"{each['question']} -> {each['text'][:100]!r} ({each['flaw']})" for each in exchanges if each["flaw"]]
-        cause = "\n".join(["The server runs, and its answers are those of a broken model:", *lines])
-        raise fault(job.folder / RESULT, cause, "Compare with the model before quantization, and before training.")
-    log.info("Serving check passed: %d of %d answers are right", summary["good"], summary["asked"])
-    return Outcome(summary)
+    findings, began, record = Findings(), time.monotonic(), job.folder / RESULT
+    record.unlink(missing_ok=True)  # an earlier attempt's
+    try:
+        with running_server(job) as server, server.connect() as client:
+            findings.startup_seconds = round(time.monotonic() - began, 1)
+            findings.note("readiness", True, f"The server was ready after {findings.startup_seconds} s.")
+            _examination(job, server, client, findings).run(server.require_alive)
+            server.require_alive()
+    except JumarError as error:
+        findings.note("staying up" if findings.checks else "readiness", False, str(error))
+        write_json(record, findings.as_json())
+        raise
+    write_json(record, result := findings.as_json())
+    if failed := [f"{check['name']}: {check['detail']}" for check in findings.checks if not check["passed"]]:
+        raise fault(record, "\n".join(["The serving check failed.", *failed]))
+    log.info("Serving check passed: %d of %d answers are right", result["good"], result["asked"])
+    speeds = [result[name] for name in ("first_token_seconds", "tokens_per_second", "total_tokens_per_second")]
+    log.info("First token in %s s; %s tokens/s alone, %s with %d requests at once", *speeds, result["concurrency"])
+    return Outcome({name: value for name, value in result.items() if name not in ("exchanges", "checks")})
+
+
+def _examination(job: Job, server: Endpoint, client: httpx.Client, findings: Findings) -> Examination:
+    serve, settings = serving(job.setup), job.step.settings
+    request = dict(serve.request)
+    request["max_tokens"] = request.pop(
+        "max_completion_tokens", request.get("max_tokens", _MAX_TOKENS[settings["server"]])
+    )
+    concurrency = min(_MOST_REQUESTS, _REQUESTS_PER_REPLICA * serve.nodes * serve.replicas_per_node)
+    judge, chat = Judge(serve.questions or QUESTIONS), can_chat(job, server)
+    return Examination(
+        client, server.model, judge, request, concurrency, serve.answer_timeout, chat, lambda: _ignored(job), findings
+    )
+
+
+def can_chat(job: Job, server: Endpoint) -> bool:
+    """A model that had a chat template and lost it on its way must fail, not pass as a base model."""
+    serve = serving(job.setup)
+    folders = (step.folder(job.setup.results) for step in with_ancestors([job.step.inputs["model"]]))
+    if not serve.chat or any(
+        any(folder.glob("chat_template.*")) or (read_json(folder / "tokenizer_config.json") or {}).get("chat_template")
+        for folder in folders
+    ):
+        return serve.chat
+    try:  # the tokenizer's code or the server's options may still bring one
+        with server.connect() as client:
+            ask(client, "Hello", {"model": server.model, "max_tokens": 1}, True, False, serve.answer_timeout)
+    except BadReply as error:
+        return not re.search("chat.template", str(error))
+    return True
+
+
+def _ignored(job: Job) -> set[str]:
+    """Both servers take some fields that they do not know, and say so only in their log."""
+    logs = (job.folder / LOGS / job.attempt).glob(f"*/{SERVER_LOG}.log")
+    listed = (names for path in logs for names in _IGNORED.findall(path.read_text(encoding="utf-8")))
+    return {name.strip("' ") for names in listed for name in names.split(",")}

@@ -9,13 +9,15 @@ from jumar.config.sections.serve import Serve
 from jumar.config.setup import Setup
 from jumar.envs.environment import Environment
 from jumar.errors import raise_all
+from jumar.runtime.key_guard import KEY_VARIABLE, KeyGuard
 from jumar.secrets import without_secrets
 from jumar.store.step import Step, make_step
 
 _LAYOUT = "Use `nodes`, `devices_per_node` and `replicas_per_node`."
+_OWN_KEY = "Remove this. `jumar serve --key-file FILE` takes a key of yours."
 _OWNED = {
-    "host": "The server listens on loopback, or on the site's `interface`.",
-    "port": "A free port is chosen.",
+    "host": "The server listens on loopback, or on the site's `interface`; `jumar serve --host` names another address.",
+    "port": "A free port is chosen; `jumar serve --port` names one.",
     "api-key": "A key is generated, and passed outside the command line.",
     "served-model-name": "The model is served under the recipe's name.",
     "trust-remote-code": "Use `model.trust_remote_code`.",
@@ -48,6 +50,15 @@ def server_settings(setup: Setup) -> dict[str, Any]:
         for name in serve.arguments
         if option_name(name) in _OWNED
     )
+    raise_all(
+        source.fault(*keys, name, cause="Jumar sets the server's key itself.", fix=_OWN_KEY)
+        for source, keys, names in (
+            (setup.recipe, ("serve", "variables"), serve.variables),
+            (setup.site, ("variables",), setup.site.value.variables),
+        )
+        for name in names
+        if name in ("VLLM_API_KEY", KEY_VARIABLE)
+    )
     arguments = {option_name(name): value for name, value in serve.arguments.items()}
     return {
         "server": stack.server,
@@ -58,6 +69,7 @@ def server_settings(setup: Setup) -> dict[str, Any]:
 
 def plan_serve(setup: Setup, env: Step, model: Step) -> Step:
     layout = serving(setup).model_dump(include={"nodes", "devices_per_node", "replicas_per_node", "request"})
+    layout |= serving(setup).model_dump(include={"questions", "chat"}, exclude_defaults=True)
     return make_step("serve", model.name, server_settings(setup) | layout, {"env": env, "model": model})
 
 
@@ -88,20 +100,28 @@ def _vllm_options(setup: Setup, step: Step, network: Network, rank: int) -> dict
     return options | ({"headless": True, "data-parallel-start-rank": rank * serve.replicas_per_node} if rank else {})
 
 
-def server_commands(setup: Setup, step: Step, network: Network, key: str) -> list[Command]:
+def server_commands(
+    setup: Setup, step: Step, network: Network, key: str | None, host: str | None = None
+) -> list[Command]:
+    """The server listens on `host`, or else on the first host's own address. With no key, it answers anyone."""
     serve, environment = serving(setup), Environment(setup, step.inputs["env"])
     model = str(step.inputs["model"].folder(setup.results))
-    shared: dict[str, Any] = {"host": network.head, "port": network.ports[0], "served-model-name": setup.recipe.name}
+    shared: dict[str, Any] = {
+        "host": host or network.head,
+        "port": network.ports[0],
+        "served-model-name": setup.recipe.name,
+    }
     shared["trust-remote-code"] = setup.recipe.value.model.trust_remote_code or None
+    guard = None if key is None else f"{KeyGuard.__module__}.{KeyGuard.__name__}"
     commands = []
-    for rank, (host, address) in enumerate(network.addresses.items()):
+    for rank, (name, address) in enumerate(network.addresses.items()):
         if setup.stack.value.server == "vllm":
             argv = ["vllm", "serve", model, *_options(shared | _vllm_options(setup, step, network, rank))]
-            variables = {"VLLM_API_KEY": key, "VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": address}
+            argv += _options({"middleware": guard})
+            variables = {"VLLM_API_KEY": key or "", "VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": address}
         else:
             argv = [environment.python, "-m", "jumar.runtime.cpu_server", model, *_options(shared)]
-            variables = {"JUMAR_API_KEY": key}
-        commands.append(
-            environment.command(argv + _options(serve.arguments), host, variables | serve.variables, address)
-        )
+            variables = {}
+        variables |= {KEY_VARIABLE: key or ""} | serve.variables
+        commands.append(environment.command(argv + _options(serve.arguments), name, variables, address))
     return commands
