@@ -4,7 +4,7 @@ import pytest
 from support.project import ROOT
 
 from jumar.evaluate.statistics import compare, summarize
-from jumar.serve.judge import flaw_of, passes
+from jumar.serve.judge import QUESTIONS, Judge, passes
 
 
 @pytest.mark.parametrize(
@@ -16,10 +16,42 @@ from jumar.serve.judge import flaw_of, passes
         (" \n", "empty"),
         ("Paris \ufffd\x00\ufffd", "garbled"),
         ("Paris " * 80, "looping"),
+        ("法国的首都是巴黎。", None),
+        ("PARIS（パリ，파리），也写作巴黎", None),
+        ("Paris: « déjà vu », c’est l’été à Noël — voilà…", None),
+        ("A comparison.", "wrong"),
+        ("Tokyo.", "crossed"),
+        ("The capital of France is Tokyo.", "wrong"),
+        ("巴黎 стол ค่า pip 한", "garbled"),
+        ("巴黎是法国的首都".encode().decode("latin-1"), "garbled"),
+        ("Paris: æ³•å›½çš„é¦–éƒ½", "garbled"),
+        ("巴黎锟斤拷锟斤拷", "garbled"),
+        ("ItĠisĠParis", "garbled"),
+        ("巴黎" + "的" * 40, "looping"),
+        ("法国的首都是巴黎，它位于塞纳河畔。" * 3 + "法国的首", "looping"),
+        (
+            "".join(f"{number}. The capital of France is Paris, which is in France.\n" for number in range(30)),
+            "looping",
+        ),
     ],
 )
 def test_answers_are_judged(answer, flaw):
-    assert flaw_of("What is the capital of France?", answer) == flaw
+    assert Judge(QUESTIONS).flaw_of("What is the capital of France?", answer) == flaw
+
+
+@pytest.mark.parametrize(
+    ("answer", "flaw"),
+    [
+        ("<think>Okay, the user", "unfinished"),
+        ("[unused16]嗯，用户问的是", "unfinished"),
+        ("用户想知道中国的\ufffd\ufffd", "unfinished"),
+        ("首都是北京\ufffd\ufffd", None),
+        ("ofthe amp in a", "rambling"),
+        ("\ufffd" * 16, "garbled"),
+    ],
+)
+def test_an_answer_that_was_cut_off_is_told_from_nonsense(answer, flaw):
+    assert Judge(QUESTIONS).flaw_of("中国的首都是哪里？", answer, truncated=True) == flaw
 
 
 def test_half_must_be_right_and_none_garbled():

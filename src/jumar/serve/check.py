@@ -12,7 +12,7 @@ from jumar.serve.examination import Examination, Findings
 from jumar.serve.exchange import BadReply, ask
 from jumar.serve.judge import QUESTIONS, Judge
 from jumar.serve.plan import serving
-from jumar.serve.server import SERVER_LOG, running_server
+from jumar.serve.server import SERVER_LOG, require_healthy, running_server
 from jumar.store.files import read_json, write_json
 from jumar.store.job import Job, Outcome
 from jumar.store.journal import LOGS
@@ -31,7 +31,7 @@ def run(job: Job) -> Outcome:
         with running_server(job) as server, server.connect() as client:
             findings.startup_seconds = round(time.monotonic() - began, 1)
             findings.note("readiness", True, f"The server was ready after {findings.startup_seconds} s.")
-            _examination(job, server, client, findings).run(server.require_alive)
+            _examination(job, server, client, findings).run(lambda: require_healthy(server))
             server.require_alive()
     except JumarError as error:
         findings.note("staying up" if findings.checks else "readiness", False, str(error))

@@ -86,12 +86,12 @@ class Examination:
     _seen: list[Exchange] = field(default_factory=list)
     _together: list[Exchange] = field(default_factory=list)
 
-    def run(self, require_alive: Callable[[], None] = lambda: None) -> None:
+    def run(self, require_healthy: Callable[[], None] = lambda: None) -> None:
         def passed(name: str, check: Callable[[], str]) -> bool:
             try:
                 self.findings.note(name, True, check())
             except BadReply as error:
-                require_alive()
+                require_healthy()
                 self.findings.note(name, False, str(error))
                 return False
             return True

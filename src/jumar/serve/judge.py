@@ -26,6 +26,7 @@ _ONE_SCRIPT = dict.fromkeys(("HIRAGANA", "KATAKANA"), "CJK")
 _SCRIPTS = {"LATIN", "CJK", "HANGUL", "CYRILLIC", "GREEK", "ARABIC", "HEBREW", "THAI", "DEVANAGARI", "BENGALI", "TAMIL"}
 # UTF-8 that was read as Latin-1, Windows-1252 or GBK, and a byte-level tokenizer's own spelling of bytes.
 _MISREAD = re.compile(r"[à-é][\x80-¿Ā-ƒˆ˜–-™]{2}|锟斤拷|Ġ|▁\w")
+_NUMBERING = re.compile(r"^\d+[.)、]", re.M)
 _THINKING = re.compile(r"\s*(<think|\[unused16\]|\[THINK\])")
 _TERMS = re.compile(r"(?=([\u4e00-\u9fff]{2}))|([^\W\u4e00-\u9fff]{5,}|\d+)")
 
@@ -42,6 +43,7 @@ def _is_garbled(text: str) -> bool:
 
 
 def _is_looping(text: str) -> bool:
+    text = _NUMBERING.sub("", text)
     for period in range(1, min(len(text) // _FEWEST_TURNS, _LOOP_WINDOW) + 1):
         ending = text[-(length := max(_SHORTEST_LOOP, _FEWEST_TURNS * period)) :]
         if len(ending) == length and ending[period:] == ending[:-period]:

@@ -2,9 +2,8 @@
 
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import httpx
 
@@ -20,28 +19,30 @@ from jumar.store.job import Job
 
 SERVER_LOG = "server"
 EVERY_ADDRESS = "0.0.0.0"
+_SECONDS_TO_DIE = 60
 
 
 def new_key() -> str:
     return secrets.token_hex(32)
 
 
-def _wait_until_ready(endpoint: Endpoint, watch: Watch, seconds: float, log_file: Path | None) -> None:
-    deadline, health = time.monotonic() + seconds, endpoint.url.removesuffix("/v1") + "/health"
+def _is_healthy_within(seconds: float, endpoint: Endpoint, meanwhile: Callable[[], None] = lambda: None) -> bool:
+    deadline = time.monotonic() + seconds
     with endpoint.connect() as client:
         while time.monotonic() < deadline:
-            watch.require_alive()
+            endpoint.require_alive()
             with suppress(httpx.TransportError):
-                if client.get(health, timeout=5).is_success:
-                    watch.loading = False
-                    return
-            watch.show_progress()
+                if client.get(endpoint.url.removesuffix("/v1") + "/health", timeout=5).is_success:
+                    return True
+            meanwhile()
             time.sleep(0.05)
-    fix = (
-        "If this log shows it still loading, raise `serve.startup_timeout`.\n"
-        f"If it shows it ready, something keeps this machine from reaching {health}."
-    )
-    raise fault(log_file, f"The server was not ready after {seconds:g} s.", fix)
+    return False
+
+
+def require_healthy(endpoint: Endpoint) -> None:
+    """A dying server drops its requests before its process ends, and only the end brings the diagnosis."""
+    if not _is_healthy_within(_SECONDS_TO_DIE, endpoint):
+        raise fault(endpoint.url, "The server still runs, and no longer says that it is healthy.", "Read its log.")
 
 
 @contextmanager
@@ -53,7 +54,13 @@ def server_on(job: Job, network: Network, key: str | None, host: str | None = No
     endpoint = Endpoint(url, job.setup.recipe.name, key or "none", watch.require_alive)
     log.info("Starting the server for %s", job.step.inputs["model"].key)
     with process.started(job, SERVER_LOG, commands, watch.read) as processes, watch.over(processes):
-        _wait_until_ready(endpoint, watch, serving(job.setup).startup_timeout, processes[0].log_file)
+        if not _is_healthy_within(seconds := serving(job.setup).startup_timeout, endpoint, watch.show_progress):
+            fix = (
+                "If this log shows it still loading, raise `serve.startup_timeout`.\n"
+                f"If it shows it ready, something keeps this machine from reaching {url}."
+            )
+            raise fault(processes[0].log_file, f"The server was not ready after {seconds:g} s.", fix)
+        watch.loading = False
         yield endpoint
 
 
