@@ -4,7 +4,7 @@ import pytest
 from support.project import ROOT
 
 from jumar.evaluate.statistics import compare, summarize
-from jumar.serve.judge import QUESTIONS, Judge, passes
+from jumar.serve.judge import QUESTIONS, Judge, general_questions, passes
 
 
 @pytest.mark.parametrize(
@@ -52,6 +52,11 @@ def test_answers_are_judged(answer, flaw):
 )
 def test_an_answer_that_was_cut_off_is_told_from_nonsense(answer, flaw):
     assert Judge(QUESTIONS).flaw_of("中国的首都是哪里？", answer, truncated=True) == flaw
+
+
+def test_only_a_vocabulary_with_room_for_chinese_is_asked_in_chinese():
+    asked = ["中国的首都是哪里？" in general_questions(size) for size in (49152, 153600, None)]
+    assert asked == [False, True, True]
 
 
 def test_half_must_be_right_and_none_garbled():

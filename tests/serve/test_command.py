@@ -3,8 +3,6 @@
 import json
 import signal
 import socket
-import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -17,21 +15,7 @@ from jumar.store.files import visible_files
 from jumar.store.lock import is_locked
 from jumar.workflow.serving import keep_serving
 
-
-@contextmanager
-def serving(project, *arguments):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with project.start("jumar", "serve", *arguments, "--json", **pipes) as server:
-        try:
-            offer = json.loads("".join(iter(lambda: server.stdout.readline() or "}\n", "}\n")) + "}")
-            assert "url" in offer, offer
-            yield server, offer
-        finally:
-            server.kill()
-
-
-def shell(project, line):
-    return subprocess.run([*project.prefix, "sh", "-c", line], capture_output=True, text=True).stdout
+from .running import serving, shell, without_key
 
 
 @pytest.mark.slow
@@ -65,7 +49,7 @@ def test_on_a_cluster_it_asks_for_a_private_key_and_ends_with_its_ranks(project,
             key = (key_file := Path(offer["key_file"])).read_text().strip()
             assert (offer["url"], key_file.stat().st_mode & 0o777) == ("http://192.0.2.1:8004/v1", 0o600)
             assert "Paris" in shell(project, offer["curl"])
-            assert "Unauthorized" in shell(project, offer["curl"].rpartition(" | ")[2].removesuffix(" -H @-"))
+            assert "Unauthorized" in shell(project, without_key(offer["curl"]))
             assert not [process for host in hosts for process in host.processes(key)]
             project.run("jumar", "stop", "wide", "--site", "two")
             assert not [process for host in hosts for process in host.processes("stand_in")]

@@ -9,6 +9,8 @@ import yaml
 from support.hosts import bare_hosts, require, start_sshd
 from support.project import ROOT, Workspace
 
+from .running import serving, shell, without_key
+
 pytestmark = pytest.mark.full
 
 NOT_ON_CPU = ("torch", "sympy", "ray", "cmake", "numba", "llvmlite", "#")
@@ -54,7 +56,7 @@ def write_stack(workspace):
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory, smol_model):
-    require("sshd", "ssh")
+    require("sshd", "ssh", "curl")
     folder = tmp_path_factory.mktemp("vllm")
     write_stack(workspace := Workspace.copy_to(folder / "project"))
     workspace.recipe("pangu", RECIPE % json.dumps(str(smol_model)))
@@ -69,7 +71,7 @@ def cluster(tmp_path_factory, smol_model):
 def test_a_headless_rank_that_dies_while_loading_is_diagnosed(cluster):
     workspace, hosts = cluster
     said = workspace.snakemake("--profile", "full", "serve_pangu", code=1)
-    print(said)
+    print(said)  # DEV
     assert "The server failed while loading (" in said
     assert "The first error, on npu2" in said
     assert "NPU out of memory" in said
@@ -89,3 +91,15 @@ def test_the_check_passes_with_answers_from_both_hosts(cluster):
     assert all("A request with" in text for text in logs.values())
     assert "extra_args={'top_n_sigma': 0.05}" in "".join(logs.values())
     assert not [process for host in hosts for process in host.processes("vllm")]
+
+
+def test_the_key_also_guards_the_paths_that_vllm_leaves_open(cluster):
+    workspace, _ = cluster
+    workspace.recipe("single", "extend: pangu\nserve: {nodes: 1, devices_per_node: 1, replicas_per_node: 1}\n")
+    with serving(workspace, "single", "--site", "two") as (server, offer):
+        assert "Paris" in shell(workspace, offer["curl"])
+        other_path = offer["curl"].replace("/v1/chat/completions", "/invocations")
+        assert "Paris" in shell(workspace, other_path)
+        assert "Unauthorized" in shell(workspace, without_key(other_path))
+        workspace.run("jumar", "stop", "single", "--site", "two")
+        assert server.wait() == 0

@@ -25,7 +25,7 @@ gc.disable()  # until the model is loaded: searching 3,000 modules for garbage, 
 
 import torch
 import typer
-import uvicorn
+import uvicorn  # type: ignore[import-not-found, unused-ignore]
 from fastapi import HTTPException
 from fastapi.responses import JSONResponse, StreamingResponse
 from safetensors import SafetensorError

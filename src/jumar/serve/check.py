@@ -10,7 +10,7 @@ from jumar.progress import log
 from jumar.serve.client import Endpoint
 from jumar.serve.examination import Examination, Findings
 from jumar.serve.exchange import BadReply, ask
-from jumar.serve.judge import QUESTIONS, Judge
+from jumar.serve.judge import Judge, general_questions
 from jumar.serve.plan import serving
 from jumar.serve.server import SERVER_LOG, require_healthy, running_server
 from jumar.store.files import read_json, write_json
@@ -28,7 +28,7 @@ def run(job: Job) -> Outcome:
     findings, began, record = Findings(), time.monotonic(), job.folder / RESULT
     record.unlink(missing_ok=True)  # an earlier attempt's
     try:
-        with running_server(job) as server, server.connect() as client:
+        with running_server(job) as server, _client_for(server) as client:
             findings.startup_seconds = round(time.monotonic() - began, 1)
             findings.note("readiness", True, f"The server was ready after {findings.startup_seconds} s.")
             _examination(job, server, client, findings).run(lambda: require_healthy(server))
@@ -46,6 +46,13 @@ def run(job: Job) -> Outcome:
     return Outcome({name: value for name, value in result.items() if name not in ("exchanges", "checks")})
 
 
+def _client_for(server: Endpoint) -> httpx.Client:
+    """Nothing is tried twice, so no request may meet a kept connection just as the server closes it."""
+    limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
+    key = {"Authorization": f"Bearer {server.key}"}
+    return httpx.Client(base_url=server.url, headers=key, limits=limits, trust_env=False)
+
+
 def _examination(job: Job, server: Endpoint, client: httpx.Client, findings: Findings) -> Examination:
     serve, settings = serving(job.setup), job.step.settings
     request = dict(serve.request)
@@ -53,7 +60,8 @@ def _examination(job: Job, server: Endpoint, client: httpx.Client, findings: Fin
         "max_completion_tokens", request.get("max_tokens", _MAX_TOKENS[settings["server"]])
     )
     concurrency = min(_MOST_REQUESTS, _REQUESTS_PER_REPLICA * serve.nodes * serve.replicas_per_node)
-    judge, chat = Judge(serve.questions or QUESTIONS), can_chat(job, server)
+    vocabulary = (read_json(job.input("model") / "config.json") or {}).get("vocab_size")
+    judge, chat = Judge(serve.questions or general_questions(vocabulary)), can_chat(job, server)
     return Examination(
         client, server.model, judge, request, concurrency, serve.answer_timeout, chat, lambda: _ignored(job), findings
     )

@@ -160,7 +160,7 @@ class Examination:
 
     def _streaming(self) -> str:
         questions = list(self.judge.questions)
-        streams = [self._alone(question, stream=True) for question in (*questions[:2], questions[-1])]
+        streams = [self._alone(question, stream=True) for question in [*questions[:2], *questions[2:][-1:]]]
         for streamed in (each for each in streams if each.flaw in _NO_ANSWER or each.flaw == "wrong"):
             plain = self._alone(streamed.question)
             if plain.flaw != streamed.flaw and (plain.flaw is None or streamed.flaw in {"empty", "garbled"}):

@@ -18,6 +18,7 @@ QUESTIONS = {
     "What is the capital of Japan?": ("Tokyo", "东京", "東京"),
     "中国的首都是哪里？": ("北京", "Beijing"),
 }
+_SMALLEST_CHINESE_VOCABULARY = 60_000
 _LOOP_WINDOW, _LOOP_RATIO = 400, 0.15
 _SHORTEST_LOOP, _FEWEST_TURNS = 32, 3
 _GARBLED_SHARE = 0.05
@@ -29,6 +30,12 @@ _MISREAD = re.compile(r"[à-é][\x80-¿Ā-ƒˆ˜–-™]{2}|锟斤拷|Ġ|▁\w")
 _NUMBERING = re.compile(r"^\d+[.)、]", re.M)
 _THINKING = re.compile(r"\s*(<think|\[unused16\]|\[THINK\])")
 _TERMS = re.compile(r"(?=([\u4e00-\u9fff]{2}))|([^\W\u4e00-\u9fff]{5,}|\d+)")
+
+
+def general_questions(vocabulary: int | None) -> dict[str, tuple[str, ...]]:
+    """A model with a small vocabulary spells Chinese byte by byte, and may garble it in full health."""
+    knows_chinese = not vocabulary or vocabulary >= _SMALLEST_CHINESE_VOCABULARY
+    return {question: words for question, words in QUESTIONS.items() if knows_chinese or question.isascii()}
 
 
 def _is_garbled(text: str) -> bool:

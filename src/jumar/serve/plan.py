@@ -22,6 +22,9 @@ _OWNED = {
     "served-model-name": "The model is served under the recipe's name.",
     "trust-remote-code": "Use `model.trust_remote_code`.",
     "quantization": "It follows from the recipe's `quantize`.",
+    **dict.fromkeys(
+        ("ssl-keyfile", "ssl-certfile", "uds"), "The server speaks plain HTTP; put a proxy in front for TLS."
+    ),
     "headless": _LAYOUT,
     "tensor-parallel-size": _LAYOUT,
     **{f"data-parallel-{name}": _LAYOUT for name in ("size", "size-local", "start-rank", "address", "rpc-port")},
