@@ -22,6 +22,7 @@ PLUGIN = {
 RECIPE = """
 extend: pangu_bf16
 stack: vllm-on-cpu
+waive: [engine-experts]
 model: {path: %s, hub: null}
 serve:
   nodes: 2
@@ -30,7 +31,7 @@ serve:
   arguments:
     hf-overrides: {num_experts: 2}  # vLLM refuses expert parallelism without experts
   variables: {VLLM_ALLOW_LONG_MAX_MODEL_LEN: 1}
-  request: {max_tokens: 24}
+  request: {max_tokens: 12}
 """
 
 

@@ -20,7 +20,7 @@ from jumar.serve.check import can_chat
 from jumar.serve.client import Endpoint
 from jumar.serve.exchange import request_for
 from jumar.serve.plan import server_settings
-from jumar.serve.server import server_on
+from jumar.serve.server import EVERY_ADDRESS, server_on
 from jumar.store.files import write_json
 from jumar.store.job import Job
 from jumar.store.journal import last_stop_request, messages_kept
@@ -72,7 +72,8 @@ def keep_serving(plan: Plan, model: str | None, access: Access, announce: Callab
         key_file = access.key_file_for(address or network.head, job.folder)
         with server_on(job, network, key_in(key_file) if key_file else None, address) as server:
             offer = _offer(server, key_file, can_chat(job, server))
-            log.info("Serving the %s model at %s until Ctrl-C or `%s`", model, offer.url, _stop_command(plan))
+            where = offer.url + ", and on the host's other addresses," * (address == EVERY_ADDRESS)
+            log.info("Serving the %s model at %s until Ctrl-C or `%s`", model, where, _stop_command(plan))
             announce(offer)
             while True:
                 server.require_alive()
@@ -104,7 +105,7 @@ def _stop_command(plan: Plan) -> str:
 
 
 @contextmanager
-def _claimed(job: Job, plan: Plan, link: str) -> Iterator[None]:
+def _claimed(job: Job, plan: Plan, label: str) -> Iterator[None]:
     """Shows the server to `jumar stop` and `jumar logs`, and what it reads to `jumar gc`."""
 
     def refuse() -> None:
@@ -114,7 +115,8 @@ def _claimed(job: Job, plan: Plan, link: str) -> Iterator[None]:
 
     with locked(job.folder, refuse) as job.lock:
         write_json(job.folder / STARTED, {"needs": [step.key for step in job.step.inputs.values()]})
-        refresh_links(plan.setup.results, plan.setup.recipe.name, plan.steps | {link: job.step})
+        refresh_links(plan.setup.results, plan.setup.recipe.name, plan.steps | {label: job.step})
+        (plan.setup.results / plan.setup.recipe.name / label).unlink(missing_ok=True)  # only results get a link
         with messages_kept(job.folder):
             yield
 
@@ -141,7 +143,7 @@ def _until_stopped(folder: Path) -> Iterator[None]:
 def _offer(server: Endpoint, key_file: Path | None, chat: bool) -> Offer:
     path, body = request_for("What is the capital of France?", chat)
     request = json.dumps({"model": server.model, **body, "max_tokens": 128}, ensure_ascii=False)
-    curl = ["curl", "--noproxy", "*", server.url + path, "-H", "Content-Type: application/json", "-d", request]
+    curl = ["curl", "-sS", "--noproxy", "*", server.url + path, "-H", "Content-Type: application/json", "-d", request]
     if not key_file:
         return Offer(server.url, server.model, None, shlex.join(curl))
     # Through a pipe, since every user of a machine can read a command's arguments.
