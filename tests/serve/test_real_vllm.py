@@ -76,7 +76,7 @@ def test_a_headless_rank_that_dies_while_loading_is_diagnosed(cluster):
     assert "The server failed while loading (" in said
     assert "The first error, on npu2" in said
     assert "NPU out of memory" in said
-    assert not [process for host in hosts for process in host.processes("vllm")]
+    assert not [process for host in hosts for process in host.processes("python")]
 
 
 def test_the_check_passes_with_answers_from_both_hosts(cluster):
@@ -91,7 +91,7 @@ def test_the_check_passes_with_answers_from_both_hosts(cluster):
     )
     assert all("A request with" in text for text in logs.values())
     assert "extra_args={'top_n_sigma': 0.05}" in "".join(logs.values())
-    assert not [process for host in hosts for process in host.processes("vllm")]
+    assert not [process for host in hosts for process in host.processes("python")]
 
 
 def test_the_key_also_guards_the_paths_that_vllm_leaves_open(cluster):

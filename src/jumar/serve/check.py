@@ -21,7 +21,7 @@ from jumar.store.step import with_ancestors
 RESULT = "check.json"
 _MAX_TOKENS = {"transformers": 48, "vllm": 256}
 _REQUESTS_PER_REPLICA, _MOST_REQUESTS = 8, 256
-_IGNORED = re.compile(r"(?:present in the request but ignored|unsupported fields in the request): \{(.*)\}")
+_IGNORED = re.compile(r"(?:present in the request but ignored|unsupported fields in the request): \{(.*?)\}")
 
 
 def run(job: Job) -> Outcome:
