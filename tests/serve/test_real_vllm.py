@@ -72,7 +72,6 @@ def cluster(tmp_path_factory, smol_model):
 def test_a_headless_rank_that_dies_while_loading_is_diagnosed(cluster):
     workspace, hosts = cluster
     said = workspace.snakemake("--profile", "full", "serve_pangu", code=1)
-    print(said)  # DEV
     assert "The server failed while loading (" in said
     assert "The first error, on npu2" in said
     assert "NPU out of memory" in said
@@ -81,7 +80,7 @@ def test_a_headless_rank_that_dies_while_loading_is_diagnosed(cluster):
 
 def test_the_check_passes_with_answers_from_both_hosts(cluster):
     workspace, hosts = cluster
-    print(workspace.snakemake("--profile", "two", "serve_pangu"))
+    workspace.snakemake("--profile", "two", "serve_pangu")
     folder = workspace.root / "results/pangu/serve"
     result = json.loads((folder / "check.json").read_text())
     assert [check["name"] for check in result["checks"] if check["passed"]][-2:] == ["answers", "sampling"]
