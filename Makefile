@@ -11,11 +11,11 @@ setup: .venv/ready
 run: setup
 	$(BIN)/snakemake all_smoke
 
-test: lint
-	$(BIN)/pytest -m "not full" --durations=10
+test: lint quick
+	$(BIN)/pytest -m "slow and not full" --durations=10
 
 quick: setup
-	$(BIN)/pytest -m "not slow and not full"
+	$(BIN)/pytest -m "not slow and not full" --numprocesses=2
 
 full: setup
 	$(BIN)/pytest -m full --durations=10

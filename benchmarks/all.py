@@ -21,7 +21,9 @@ def harness_python(project):
     subprocess.run([PROGRAMS / "jumar", "init", project], check=True, capture_output=True)
     (project / "config/recipes/peer.yaml").write_text("stack: lm-eval\nmodel: {hub: any/model}\n")
     subprocess.run([PROGRAMS / "snakemake", "env_peer"], cwd=project, check=True, capture_output=True)
-    return project / "results/peer/env/venv/bin/python"
+    python = project / "results/peer/env/venv/bin/python"
+    subprocess.run([PROGRAMS / "pip", "--python", python, "install", "--quiet", "lm-eval[api]", "openai"], check=True)
+    return python
 
 
 ARGUMENTS = {

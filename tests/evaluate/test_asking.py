@@ -14,6 +14,14 @@ from jumar.serve import client
 QUESTION = [{"role": "user", "content": "3"}]
 
 
+def chat(endpoint):
+    async def alone():
+        async with endpoint.session() as session:
+            return await session.chat(QUESTION, {})
+
+    return asyncio.run(alone())
+
+
 def ask(endpoint, folder, rows, concurrency=8, samples=1, **fields):
     requests = [Request(f"row {n}", [{"role": "user", "content": str(n)}], fields, samples) for n in range(rows)]
     return Asker(lambda: nullcontext(endpoint), concurrency, folder / "journal").answers(requests)
@@ -31,14 +39,14 @@ def ask(endpoint, folder, rows, concurrency=8, samples=1, **fields):
 )
 def test_answers_come_in_many_forms_and_without_usage(server, message, ending, text):
     server.reply = lambda _: {"choices": [{"message": message, "finish_reason": ending}]}
-    answer = server.endpoint().chat(QUESTION)
+    answer = chat(server.endpoint())
     assert (answer.text, answer.truncated, answer.tokens) == (text, ending == "length", 0)
 
 
 def test_what_is_no_answer_is_tried_again(server):
     mishaps = [(503, "busy"), None, (200, "<html>"), {"choices": []}, server.completion("The ans", "abort"), "9"]
     server.reply = lambda _: mishaps.pop(0)
-    assert server.endpoint().chat(QUESTION).text == "9"
+    assert chat(server.endpoint()).text == "9"
 
 
 @pytest.mark.parametrize("header", [lambda: "40", lambda: formatdate(time.time() + 3600, usegmt=True)])
@@ -47,14 +55,14 @@ def test_retry_after_is_waited_for(server, monkeypatch, header):
     monkeypatch.setattr(client, "_LONGEST_RETRY_AFTER", 4000)
     monkeypatch.setattr(client.asyncio, "sleep", lambda seconds: pauses.append(seconds) or sleep(0))
     server.reply = lambda _: replies.pop(0)
-    assert server.endpoint().chat(QUESTION).text == "9"
+    assert chat(server.endpoint()).text == "9"
     assert 40 <= pauses[0] < 3601
 
 
 def test_a_rate_limit_outlasts_the_usual_tries(server):
     replies = [*[(429, "slow down")] * client.TRIES, (503, ""), "9"]
     server.reply = lambda _: replies.pop(0)
-    assert server.endpoint().chat(QUESTION).text == "9"
+    assert chat(server.endpoint()).text == "9"
 
 
 def test_requests_are_under_way_together(server, tmp_path):

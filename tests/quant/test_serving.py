@@ -143,8 +143,7 @@ def test_a_w8a8_model_answers_and_outlives_requests_it_cannot_serve(stack_python
     with serving(stack_python, folder, tmp_path / "log") as client:
         assert [model["id"] for model in client.get("/v1/models").json()["data"]] == [NAME]
         assert ask(client, "Hello").status_code == 200
-        sampled = {"temperature": 1, "generation_config": '{"do_sample": true}'}
-        for settings in [{"model": "other"}, {"max_tokens": 10**6}, {"stop": ["."]}, sampled]:
+        for settings in [{"model": "other"}, {"max_tokens": 10**6}, {"stop": ["."]}]:
             assert ask(client, "Hello", **settings).status_code == 400
         assert all("Paris" in answer for answer in answers(client, ["What is the capital of France?"] * 32))
     assert "180 int8 layers" in (tmp_path / "log").read_text()

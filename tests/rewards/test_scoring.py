@@ -71,7 +71,7 @@ def test_evaluation_samples_each_distinct_problem(job_with, monkeypatch, caplog)
 
     async def chat(_, messages, fields):
         """Problem n is answered rightly 2n times in four."""
-        temperatures.add(fields["temperature"] * json.loads(fields["generation_config"])["do_sample"])
+        temperatures.add(fields["temperature"])
         number = messages[0]["content"].split()[1]
         return Answer(str(int(number) ** 2) if next(draws[number]) < 2 * int(number) else "no", 2, False, 0.1)
 

@@ -1,7 +1,7 @@
 """The eval stage."""
 
 from jumar.evaluate.held_out import evaluate, read_problems, request_fields
-from jumar.evaluate.own_server import asker_of, for_own_server
+from jumar.evaluate.own_server import asker_of
 from jumar.progress import log
 from jumar.rewards.scoring import scorer_of
 from jumar.rewards.trial import try_reward
@@ -12,7 +12,7 @@ def run(job: Job) -> Outcome:
     settings = job.step.settings
     problems = read_problems(job.input("data") / "test.parquet", settings.get("rows"))
     try_reward(job)
-    fields = for_own_server(job, request_fields(settings))
+    fields = request_fields(settings)
     summary = evaluate(problems, fields, settings.get("samples", 1), asker_of(job), scorer_of(job), job.folder)
     shown = summary["scores"] | summary["sampling"]
     means = ", ".join(f"{name} {value['mean']:.3f}" for name, value in shown.items())

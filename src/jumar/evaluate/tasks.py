@@ -16,7 +16,7 @@ from jumar.errors import changed_since_planned, suggest
 from jumar.evaluate.asking import Request
 from jumar.evaluate.harness import ORDER, OWN_TASKS, harness_command, harness_setup, own_task_files, task_settings
 from jumar.evaluate.held_out import request_fields, warn_of_truncation
-from jumar.evaluate.own_server import asker_of, for_own_server
+from jumar.evaluate.own_server import asker_of
 from jumar.evaluate.statistics import around, summarize
 from jumar.evaluate.summary import SUMMARY, Entry
 from jumar.progress import log
@@ -97,7 +97,7 @@ def _answers(job: Job, asked: list[Entry]) -> list[Entry]:
     counts, requests = Counter(marks), {}
     for mark, each in zip(marks, asked, strict=True):
         if mark not in requests:
-            fields = for_own_server(job, request_fields(each["sampling"] | own))
+            fields = request_fields(each["sampling"] | own)
             requests[mark] = Request(f"{each['task']} row {each['row']}", each["messages"], fields, counts[mark])
     drawn = dict(zip(requests, map(iter, asker_of(job).answers(list(requests.values()))), strict=True))
     return [_cut(next(drawn[mark]), each["until"]) for mark, each in zip(marks, asked, strict=True)]

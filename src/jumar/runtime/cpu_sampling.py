@@ -35,8 +35,8 @@ def read_sampling_fields() -> None:
         settings = build(self, body, *others, **options)
         if body.get("temperature"):
             settings.do_sample = True
-        if body.get("top_k") is not None:
-            settings.top_k = max(0, int(body["top_k"]))
+        top_k = settings.top_k if body.get("top_k") is None else body["top_k"]
+        settings.top_k = max(0, int(top_k or 0))  # left unset, transformers would take 50
         return settings
 
     BaseHandler._validate_request, BaseHandler._build_generation_config = validate_request, build_config

@@ -18,7 +18,6 @@ from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
-from jumar.errors import fault
 from jumar.progress import log
 from jumar.secrets import redact
 
@@ -84,18 +83,6 @@ class Endpoint:
             connector=aiohttp.TCPConnector(limit=0), timeout=limits, cookie_jar=aiohttp.DummyCookieJar()
         ) as http:
             yield Session(self, http, getproxies().get("https") if outside else None)
-
-    def chat(self, messages: list[dict[str, str]], **fields: Any) -> Answer:
-        """A request that fails is an error, never an empty answer."""
-
-        async def alone() -> Answer | Failure:
-            async with self.session() as session:
-                return await session.chat(messages, fields)
-
-        self.require_alive()
-        if isinstance(result := asyncio.run(alone()), Failure):
-            raise fault(self.url, f"A chat request failed: {result.cause}")
-        return result
 
 
 class Session:

@@ -50,4 +50,4 @@ def stop_recipe(results: Path, recipe: str) -> Iterator[str]:
     while any(map(is_locked, running)):
         time.sleep(0.2)
     if running:
-        yield "Stopped. The same snakemake command continues from here."
+        yield "Stopped. The command that began it continues from here."

@@ -21,6 +21,7 @@ from jumar.serve.client import Endpoint
 from jumar.serve.exchange import request_for
 from jumar.serve.plan import server_settings
 from jumar.serve.server import EVERY_ADDRESS, server_on
+from jumar.store.claims import claim
 from jumar.store.files import write_json
 from jumar.store.job import Job
 from jumar.store.journal import last_stop_request, messages_kept
@@ -58,6 +59,7 @@ def keep_serving(plan: Plan, model: str | None, access: Access, announce: Callab
     setup, address = plan.setup, access.address(plan.setup.site.value)
     settings = server_settings(setup)
     raise_all(site_faults(setup, {"serve"}))
+    held = claim(setup.results, (step.key for step in plan.steps.values()))  # against `jumar gc`, until it is locked
     model, inputs = _finished_inputs(plan, model)
     enforce([finding for finding in check_recipe(setup) if finding.stage == "serve"])
     job = Job(_Serving("serving", f"{setup.recipe.name}-{model}", settings, inputs, ""), setup)
@@ -66,6 +68,7 @@ def keep_serving(plan: Plan, model: str | None, access: Access, announce: Callab
         _claimed(job, plan, f"serving-{model}"),
         Placement(setup, *layout_of(setup, "serve")) as placement,
     ):
+        held.close()
         network = placement.place()
         job.setup = placement.setup
         network = access.on(job.setup.site.value, network)
