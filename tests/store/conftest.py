@@ -6,6 +6,7 @@ from support.project import Workspace
 from typer.testing import CliRunner
 
 import jumar.config.project
+from jumar.cli import all_commands
 from jumar.workflow.scaffold import create_project
 
 MINE = """\
@@ -43,7 +44,7 @@ def command():
     """Runs `jumar` in this process. With --json, gives the value."""
 
     def run(*arguments, code=0):
-        done = CliRunner().invoke(jumar.cli.app, list(map(str, arguments)), catch_exceptions=False)
+        done = CliRunner().invoke(all_commands(), list(map(str, arguments)), catch_exceptions=False)
         assert done.exit_code == code, done.output
         return json.loads(done.stdout) if "--json" in arguments else done.output
 
