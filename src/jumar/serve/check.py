@@ -28,7 +28,7 @@ def run(job: Job) -> Outcome:
     findings, began, record = Findings(), time.monotonic(), job.folder / RESULT
     record.unlink(missing_ok=True)  # an earlier attempt's
     try:
-        with running_server(job) as server, _client_for(server) as client:
+        with running_server(job) as server, server.connect() as client:
             findings.startup_seconds = round(time.monotonic() - began, 1)
             findings.note("readiness", True, f"The server was ready after {findings.startup_seconds} s.")
             _examination(job, server, client, findings).run(lambda: require_healthy(server))
@@ -44,13 +44,6 @@ def run(job: Job) -> Outcome:
     speeds = [result[name] for name in ("first_token_seconds", "tokens_per_second", "total_tokens_per_second")]
     log.info("First token in %s s; %s tokens/s alone, %s with %d requests at once", *speeds, result["concurrency"])
     return Outcome({name: value for name, value in result.items() if name not in ("exchanges", "checks")})
-
-
-def _client_for(server: Endpoint) -> httpx.Client:
-    """Nothing is tried twice, so no request may meet a kept connection just as the server closes it."""
-    limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
-    key = {"Authorization": f"Bearer {server.key}"}
-    return httpx.Client(base_url=server.url, headers=key, limits=limits, trust_env=False)
 
 
 def _examination(job: Job, server: Endpoint, client: httpx.Client, findings: Findings) -> Examination:

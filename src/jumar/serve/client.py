@@ -67,10 +67,14 @@ class Endpoint:
         return {"Authorization": f"Bearer {self.key}"} if self.key else {}
 
     def connect(self) -> "httpx.Client":
+        """For requests that are sent once, so none may meet a kept connection just as the server closes it."""
         import httpx
 
+        limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
         # A proxy meant for the internet must not see these requests.
-        return httpx.Client(base_url=self.url, headers=self.headers, timeout=self.timeout, trust_env=False)
+        return httpx.Client(
+            base_url=self.url, headers=self.headers, timeout=self.timeout, limits=limits, trust_env=False
+        )
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator["Session"]:
