@@ -17,9 +17,10 @@ server: transformers
 variables:
   VERL_USE_EXTERNAL_MODULES: jumar.runtime.verl_cpu
   VERL_PLATFORM: cpu
-  # Large tensors come and go at every step. Give them back to the system at once, and take them in huge pages.
-  MALLOC_MMAP_THRESHOLD_: "2097152"
-  THP_MEM_ALLOC_ENABLE: "1"
+  # Every step needs the same memory again. Keep it, in one heap of huge pages, so that the kernel need not clear it anew.
+  GLIBC_TUNABLES: glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0x100000000:glibc.malloc.arena_max=1:glibc.malloc.hugetlb=1
+  # An idle thread of torch spins for milliseconds by default, which makes a step five times as long on a busy host.
+  GOMP_SPINCOUNT: "5000"
 
 overrides:
   trainer.device: cpu

@@ -31,6 +31,7 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--devices", type=int, required=True)
     parser.add_argument("--nodes", type=int, required=True)
     parser.add_argument("--object-store-bytes", type=int)
+    parser.add_argument("--share-cores", action="store_true", help="the devices are parts of this host's processor")
     parser.add_argument("command", nargs="*", help="given to the head only")
     return parser.parse_args()
 
@@ -62,6 +63,16 @@ def _start_ray(options: argparse.Namespace) -> None:
         _wait_for_head(options.head)
         arguments.append(f"--address={options.head}")
     start.main(arguments, standalone_mode=False)
+
+
+def _share_cores(devices: int) -> None:
+    """Ray gives each of verl's workers one thread, unless the variable is set."""
+    import psutil  # Ray brings it
+    from ray._private.utils import get_num_cpus
+
+    allowed = min(len(os.sched_getaffinity(0)), get_num_cpus(override_docker_cpu_warning=True))  # knows quotas
+    cores = min(allowed, psutil.cpu_count(logical=False) or allowed)
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cores // devices)))
 
 
 def _ray_folder() -> Path:
@@ -118,6 +129,8 @@ def main() -> int:
     options = _parse()
     if options.address != _LOOPBACK:  # there, Ray keeps to it by itself
         threading.Thread(target=keep_fenced, args=[options.address], daemon=True).start()
+    if options.share_cores:
+        _share_cores(options.devices)
     _start_ray(options)
     if not options.command:
         return _wait_for(None)

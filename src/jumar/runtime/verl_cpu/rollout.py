@@ -15,9 +15,11 @@ from verl.workers.rollout.base import BaseRollout
 from verl.workers.rollout.replica import RolloutReplica, TokenOutput
 
 from jumar.runtime.precision import fast_dtype
+from jumar.runtime.verl_cpu import attention  # noqa: F401
 from jumar.runtime.verl_cpu.sampling import sample
 
 _QUIET_SECONDS = 0.05  # a batch closes once no request has come for this long
+_POLL_SECONDS = 0.05
 _BUCKET_BYTES = 32 << 20
 
 
@@ -103,12 +105,20 @@ class TransformersServer:
         ]
 
 
+def _poll_often() -> None:
+    """The trainer looks for finished samples every 2 s. No setting changes that, and a custom sampler loses DAPO's."""
+    from verl.trainer.ppo.v1.replay_buffer import ReplayBuffer
+
+    ReplayBuffer.poll_interval = property(lambda _: _POLL_SECONDS, lambda *_: None)  # also for the one that exists
+
+
 class TransformersReplica(RolloutReplica):
     """The trainer's side: starts the server on the node of the rank that feeds it."""
 
     async def launch_servers(self) -> None:
         if self.world_size != 1:
             raise ValueError("The transformers rollout needs rollout.tensor_model_parallel_size=1.")
+        _poll_often()
         node = await self.workers[0].__ray_call__.remote(lambda _: ray.get_runtime_context().get_node_id())
         name = _server_name(self.replica_rank)
         server = (

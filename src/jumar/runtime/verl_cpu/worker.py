@@ -6,13 +6,14 @@ from typing import Any
 
 import torch
 import torch.distributed
-from torch.nn.functional import pad
 from verl.utils.tensordict_utils import get_non_tensor_data
 from verl.utils.torch_dtypes import PrecisionType
 from verl.workers.engine import EngineRegistry
 from verl.workers.engine.fsdp.transformer_impl import FSDPEngineWithLMHead
 
 from jumar.runtime.precision import fast_dtype
+from jumar.runtime.verl_cpu import attention  # noqa: F401
+from jumar.runtime.verl_cpu.prefix_tree import MODEL_TYPES, PrefixTree
 
 _NEED_ALL_LOGITS = ("use_remove_padding", "use_fused_kernels", "calculate_sum_pi_squared", "distillation_use_topk")
 
@@ -46,32 +47,50 @@ class CpuEngine(FSDPEngineWithLMHead):
             object.__setattr__(config, "override_optimizer_config", options)
         return super()._build_optimizer(module)
 
+    def _build_fsdp_module(self, module: Any) -> Any:
+        """With one rank, FSDP only copies weights and gradients to and fro; autocast gives the same precision."""
+        dtype = PrecisionType.to_dtype(self.engine_config.mixed_precision.get("param_dtype", "bf16"))
+        needs_fsdp = self._is_lora or dtype == torch.float16
+        if torch.distributed.get_world_size() > 1 or needs_fsdp:
+            return super()._build_fsdp_module(module)
+        self._autocast_dtype = dtype
+        return module
+
     def prepare_model_inputs(self, micro_batch: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        """verl takes a softmax over the vocabulary at every prompt token, and then reads only the response's."""
-        inputs, output_args = super().prepare_model_inputs(micro_batch)
-        if "responses" in micro_batch and not any(
-            get_non_tensor_data(micro_batch, key, False) for key in _NEED_ALL_LOGITS
-        ):
-            lengths = micro_batch["input_ids"].offsets().diff()
-            first = max(0, int((lengths - micro_batch["responses"].offsets().diff()).min()) - 1)
-            inputs["logits_to_keep"] = inputs["input_ids"].shape[1] - first
-            output_args["labels"] = inputs["input_ids"].roll(-1, 1)[:, first:]
-        return inputs, output_args
+        """verl would compute every prompt once for each sample, with a softmax over the vocabulary at every token."""
+        if not self._can_share_prefixes(micro_batch):
+            return super().prepare_model_inputs(micro_batch)
+        ids = micro_batch["input_ids"]
+        tree = PrefixTree.of([sequence[:-1].tolist() for sequence in ids.unbind()])
+        lengths, steps = ids.offsets().diff()[:, None], torch.arange(tree.paths.shape[1])
+        # A token is scored by the logits of the one before it.
+        scoring = (steps >= lengths - micro_batch["responses"].offsets().diff()[:, None] - 1) & (steps < lengths - 1)
+        nodes, rows = tree.paths[scoring].unique(return_inverse=True)
+        places = (ids.offsets()[:-1, None] + steps)[scoring]
+        return tree.model_inputs() | {"logits_to_keep": nodes}, {"scored": (rows, places)}
+
+    def _can_share_prefixes(self, micro_batch: Any) -> bool:
+        config = self.model_config.hf_config
+        return (
+            config.model_type in MODEL_TYPES
+            and config._attn_implementation == "sdpa"
+            and "responses" in micro_batch
+            and not isinstance(micro_batch["temperature"], torch.Tensor)
+            and not any(get_non_tensor_data(micro_batch, key, False) for key in _NEED_ALL_LOGITS)
+        )
 
     def prepare_model_outputs(self, output: Any, output_args: Any, micro_batch: Any, logits_processor_func: Any) -> Any:
-        if (labels := output_args.get("labels")) is None:
+        if "scored" not in output_args:
             return super().prepare_model_outputs(output, output_args, micro_batch, logits_processor_func)
-        logits = output.logits.float()
-        if not output_args["temperature_is_one"]:
-            logits = logits / output_args["temperature"].clamp(min=1e-8)[:, None, None]
-        every = logits.log_softmax(-1)
-        results = {"log_probs": every.gather(-1, labels[..., None])[..., 0]}
+        (rows, places), ids, logits = output_args["scored"], micro_batch["input_ids"], output.logits.squeeze(0)
+        if (temperature := micro_batch["temperature"]) != 1:
+            logits = logits.float() / max(temperature, 1e-8)
+        every = logits.log_softmax(-1, dtype=torch.float32)
+        results = {"log_probs": every[rows, ids.values()[places + 1]]}
         if get_non_tensor_data(micro_batch, "calculate_entropy", False):
-            results["entropy"] = -(every.exp() * every).sum(-1)
-        offsets = micro_batch["input_ids"].offsets()
-        width = int(offsets.diff().max())
-        real = torch.arange(width) < offsets.diff()[:, None]
+            results["entropy"] = -(every.exp() * every).sum(-1)[rows]
+        unscored = torch.zeros(len(ids.values()))
         return {
-            name: torch.nested.nested_tensor_from_jagged(pad(values, (width - values.shape[1], 0))[real], offsets)
+            name: torch.nested.nested_tensor_from_jagged(unscored.index_copy(0, places, values), ids.offsets())
             for name, values in results.items()
         }
