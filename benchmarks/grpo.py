@@ -1,4 +1,4 @@
-"""GRPO on CPU, beside TRL's GRPOTrainer: the model, data, reward and batch of `smoke`. After `snakemake env_smoke model_smoke`.
+"""GRPO on CPU beside TRL's GRPOTrainer, with the model, data, reward and batch of `smoke`. After `make run`.
 
 Both run on the same torch and transformers, and every response has the full length, so that both do the same work.
 A step is timed from outside, from one line of metrics to the next. Arguments pick trainers by a part of their names.

@@ -24,6 +24,7 @@ variables:
 
 overrides:
   trainer.device: cpu
+  ray_kwargs.ray_init.runtime_env.py_executable: $JUMAR_WORKER_PYTHON  # forks workers that have torch loaded
   data.dataloader_num_workers: 0
   actor_rollout_ref.model.external_lib: jumar.runtime.verl_cpu.engine
   +actor_rollout_ref.model.override_config.attn_implementation: sdpa

@@ -30,6 +30,8 @@ def smoke(real_workspace, listening):
             sockets = [each.laddr.ip for each in process.net_connections() if each.status == psutil.CONN_LISTEN]
             listening |= {address.removeprefix("::ffff:") for address in sockets}
             assert "dashboard.py" not in " ".join(process.cmdline())  # it would ask cloud metadata services
+        [server] = [each for each in alive(started) if each.cmdline()[1:] == ["-m", "jumar.runtime.fork_server"]]
+        assert any("ray::WorkerDict" in " ".join(each.cmdline()) for each in alive(server.children()))
         first.kill()
     wait_for(lambda: not alive(started))
     assert "train_smoke continues from step 5" in real_workspace.snakemake("all_smoke")
@@ -50,7 +52,10 @@ def test_a_killed_run_continues_and_counts_each_step_once(smoke):
 
 def test_the_trainer_and_the_rollout_agree_on_probabilities(smoke):
     rows = map(json.loads, (smoke.root / "results/smoke/train/metrics.jsonl").read_text().splitlines())
-    assert max(row["training/rollout_probs_diff_mean"] for row in rows if len(row) > 1) < 0.03
+    # The loss compares each token's probability with the rollout's, and clips those that are over 20% apart.
+    logged = [row for row in rows if len(row) > 1]
+    assert max(abs(row["actor/ppo_kl"]) for row in logged) < 0.03
+    assert max(row["actor/pg_clipfrac"] for row in logged) < 0.08
 
 
 def test_everything_listens_on_loopback(smoke, listening):

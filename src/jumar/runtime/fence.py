@@ -21,6 +21,7 @@ _PIDFD_OPEN, _PIDFD_GETFD = 434, 438  # the same on every architecture
 _SO_ATTACH_FILTER = 26
 _LISTENING = "0A"
 _SERVICES = (b"/raylet\0", b"/gcs_server\0", b"DashboardAgent", b"/agent.py")
+_PARENTS_OF_WORKERS = (b"/raylet\0", b"jumar.runtime.fork_server\0")
 
 
 def _program(address: str) -> bytes:
@@ -78,7 +79,7 @@ def _rays_processes() -> Iterator[int]:
     for child in _children(os.getpid()):
         yield child
         with suppress(OSError):
-            if Path(f"/proc/{child}/comm").read_text() == "raylet\n":
+            if any(name in Path(f"/proc/{child}/cmdline").read_bytes() for name in _PARENTS_OF_WORKERS):
                 yield from _children(child)
 
 

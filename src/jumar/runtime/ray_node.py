@@ -14,6 +14,7 @@ from typing import NoReturn
 
 import ray
 
+from jumar.runtime import fork_server
 from jumar.runtime.fence import keep_fenced
 
 # verl reserves 3 CPUs beside each device and a few for its helpers; with fewer, Ray waits for ever.
@@ -31,7 +32,7 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--devices", type=int, required=True)
     parser.add_argument("--nodes", type=int, required=True)
     parser.add_argument("--object-store-bytes", type=int)
-    parser.add_argument("--share-cores", action="store_true", help="the devices are parts of this host's processor")
+    parser.add_argument("--on-cpu", action="store_true", help="the devices are parts of this host's processor")
     parser.add_argument("command", nargs="*", help="given to the head only")
     return parser.parse_args()
 
@@ -44,6 +45,7 @@ def _start_ray(options: argparse.Namespace) -> None:
     # where it runs, and no setting stops that. verl does not use this server.
     assert hasattr(Node, "start_api_server"), "this Ray starts its API server in another way"
     Node.start_api_server = lambda *_, **__: None
+    Node.start_ray_client_server = lambda *_, **__: None  # nor this one, which no option turns off either
 
     cpus = max(len(os.sched_getaffinity(0)), _CPUS_PER_DEVICE * options.devices + _CPUS_FOR_HELPERS)
     arguments = [f"--node-ip-address={options.address}", f"--num-cpus={cpus}", "--disable-usage-stats"]
@@ -73,6 +75,12 @@ def _share_cores(devices: int) -> None:
     allowed = min(len(os.sched_getaffinity(0)), get_num_cpus(override_docker_cpu_warning=True))  # knows quotas
     cores = min(allowed, psutil.cpu_count(logical=False) or allowed)
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cores // devices)))
+
+
+def _start_fork_server() -> None:
+    """A stack uses it by giving Ray this variable as `py_executable`."""
+    os.environ["JUMAR_WORKER_PYTHON"] = f"{sys.executable} -S -m {fork_server.__name__}"
+    os.posix_spawn(sys.executable, [sys.executable, "-m", fork_server.__name__], os.environ)
 
 
 def _ray_folder() -> Path:
@@ -129,8 +137,9 @@ def main() -> int:
     options = _parse()
     if options.address != _LOOPBACK:  # there, Ray keeps to it by itself
         threading.Thread(target=keep_fenced, args=[options.address], daemon=True).start()
-    if options.share_cores:
+    if options.on_cpu:
         _share_cores(options.devices)
+        _start_fork_server()
     _start_ray(options)
     if not options.command:
         return _wait_for(None)

@@ -89,7 +89,7 @@ def train_commands(
     node += [f"--nodes={train.nodes}", f"--devices={train.devices_per_node}"]
     node.append(f"--resource={'NPU' if stack.accelerator == 'npu' else 'GPU'}")
     if stack.accelerator == "cpu":
-        node += ["--share-cores", f"--object-store-bytes={_CPU_OBJECT_STORE_BYTES}"]
+        node += ["--on-cpu", f"--object-store-bytes={_CPU_OBJECT_STORE_BYTES}"]
     trainer = [environment.python, "-m", "verl.trainer.main_ppo"]
     trainer += [f"--config-name={train.config_name}"] if train.config_name else []
     trainer += verl_overrides(setup, step, resume_step)
