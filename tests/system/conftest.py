@@ -17,7 +17,7 @@ AutoTokenizer.from_pretrained(sys.argv[1]).save_pretrained(sys.argv[2])
 REWARD = """
 import os, time
 def compute_score(solution_str, **_):
-    time.sleep(2 * ("RAY_JOB_ID" in os.environ))  # or the run would end before a fault could strike it
+    time.sleep(1 if "RAY_JOB_ID" in os.environ else 0)  # or the run would end before a fault could strike it
     return float("nan") if os.path.exists(%r) else len(solution_str) %% 2
 """
 RECIPE = """

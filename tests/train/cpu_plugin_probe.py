@@ -3,8 +3,8 @@
 import json
 import os
 import sys
-from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 os.environ |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0", "RANK": "0", "WORLD_SIZE": "1"}
 
@@ -36,7 +36,9 @@ def batch():
     whole = [prompt + response for prompt, response in zip(PROMPTS, RESPONSES, strict=True)]
     columns = {"input_ids": whole, "prompts": PROMPTS, "responses": RESPONSES}
     columns["position_ids"] = [list(range(len(row))) for row in whole]
+    columns["loss_mask"] = [[1] * len(row) for row in RESPONSES]
     settings = {"temperature": 0.7, "use_remove_padding": False, "calculate_entropy": True}
+    settings |= {"use_dynamic_bsz": False, "micro_batch_size_per_gpu": len(PROMPTS)}
     return get_tensordict({name: nested(rows) for name, rows in columns.items()}, settings)
 
 
@@ -63,26 +65,47 @@ def sampling_gap(model, reference):
     return gap(torch.tensor([value for each in drawn for value in each.log_probs]), torch.cat(expected))
 
 
+def new_engine(kind, folder, attention, precision=None, **model):
+    """The plugin changes the attention named `sdpa`, and leaves `eager` alone."""
+    torch.manual_seed(0)
+    model |= {"override_config": {"attn_implementation": attention}, "use_remove_padding": False}
+    engine = kind(
+        model_config=HFModelConfig(path=str(folder), load_tokenizer=False, **model),
+        engine_config=FSDPEngineConfig(strategy="fsdp2", use_torch_compile=False, mixed_precision=precision),
+        optimizer_config=FSDPOptimizerConfig(),
+        checkpoint_config=CheckpointConfig(),
+    )
+    engine._build_model_optimizer()
+    engine.module.train()  # with gradient checkpointing, as verl has it by default
+    return engine
+
+
 def compare(model_type, folder):
     torch.manual_seed(0)
     config = AutoConfig.for_model(model_type, **SIZES, **OWN.get(model_type, {}))
     AutoModelForCausalLM.from_config(config).save_pretrained(folder)
-    model_config = partial(HFModelConfig, path=str(folder), load_tokenizer=False, use_remove_padding=False)
-    engines = []
-    for attention in ("sdpa", "eager"):  # the plugin leaves the second alone
-        engine = CpuEngine(
-            model_config=model_config(override_config={"attn_implementation": attention}),
-            engine_config=FSDPEngineConfig(strategy="fsdp2", use_torch_compile=False),
-            optimizer_config=FSDPOptimizerConfig(),
-            checkpoint_config=CheckpointConfig(),
-        )
-        engine._build_model_optimizer()
-        engine.module.train()  # with gradient checkpointing, as verl has it by default
-        engines.append(engine)
+    engines = [new_engine(CpuEngine, folder, attention) for attention in ("sdpa", "eager")]
     ours, theirs = results(engines[0], CpuEngine), results(engines[1], FSDPEngineWithLMHead)
     gaps = {"scores": gap(ours[0], theirs[0]), "gradients": gap(ours[1], theirs[1])}
     gaps["sampling"] = sampling_gap(*(engine.module.eval() for engine in engines))
     return {"gaps": gaps, "tokens": [ours[2], theirs[2]]}
+
+
+def two_steps(engine):
+    """The gradient's norm at each."""
+
+    def loss(model_output, data, **_):
+        return no_padding_2_padding(model_output["log_probs"], data).sum(), {}
+
+    return [engine.train_batch(batch(), loss)["metrics"]["grad_norm"] for _ in range(2)]
+
+
+def compare_training(folder, precision, **model):
+    """With verl's own engine, which goes through FSDP. The plugin picks its precision by the processor."""
+    with patch.object(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": precision == "bf16"}):
+        ours = new_engine(CpuEngine, folder, "sdpa", **model)
+    theirs = new_engine(FSDPEngineWithLMHead, folder, "eager", {"param_dtype": precision}, **model)
+    return two_steps(ours), two_steps(theirs)
 
 
 if __name__ == "__main__":
@@ -91,5 +114,7 @@ if __name__ == "__main__":
     from jumar.runtime.verl_cpu.worker import CpuEngine
 
     scratch = Path(sys.argv[1])
-    found = {name: compare(name, scratch / name) for name in [*MODEL_TYPES, "gpt_neox"]}
+    found = {"models": {name: compare(name, scratch / name) for name in [*MODEL_TYPES, "gpt_neox"]}}
+    found |= {precision: compare_training(scratch / "llama", precision) for precision in ("bf16", "fp32")}
+    found["lora"] = compare_training(scratch / "llama", "fp32", lora_rank=2)
     (scratch / "found.json").write_text(json.dumps(found))

@@ -30,7 +30,7 @@ def _attend(
     attention_mask: torch.Tensor | None,
     prefix_tree: PrefixTree | None = None,
     **others: Any,
-) -> tuple[torch.Tensor, None]:
+) -> Any:
     options = {"dropout_p": others.get("dropout", 0.0), "scale": others.get("scaling")}
     if prefix_tree:
         return _over_tree(prefix_tree, [query, key, value], others.get("sliding_window"), **options), None

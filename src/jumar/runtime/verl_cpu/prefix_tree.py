@@ -24,7 +24,7 @@ class PrefixTree:
         width = max(map(len, sequences))
         children: dict[tuple[int, int], int] = {}
         paths = [0] * (len(sequences) * width)
-        first_places = []
+        first_places: list[int] = []
         for row, sequence in enumerate(sequences):
             node = -1
             for place, token in enumerate(sequence, row * width):

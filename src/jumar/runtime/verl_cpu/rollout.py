@@ -18,7 +18,7 @@ from jumar.runtime.precision import fast_dtype
 from jumar.runtime.verl_cpu import attention  # noqa: F401
 from jumar.runtime.verl_cpu.sampling import sample
 
-_QUIET_SECONDS = 0.05  # a batch closes once no request has come for this long
+_QUIET_SECONDS = 0.03  # a batch closes once no request has come for this long
 _POLL_SECONDS = 0.05
 _BUCKET_BYTES = 32 << 20
 

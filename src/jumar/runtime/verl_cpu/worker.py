@@ -56,7 +56,7 @@ class CpuEngine(FSDPEngineWithLMHead):
         self._autocast_dtype = dtype
         return module
 
-    def prepare_model_inputs(self, micro_batch: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    def prepare_model_inputs(self, micro_batch: Any) -> Any:
         """verl would compute every prompt once for each sample, with a softmax over the vocabulary at every token."""
         if not self._can_share_prefixes(micro_batch):
             return super().prepare_model_inputs(micro_batch)
