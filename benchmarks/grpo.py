@@ -28,7 +28,7 @@ from jumar.store.files import read_json_lines  # noqa: E402
 from jumar.train.metrics import LIVE  # noqa: E402
 
 TRL = "trl==1.21.0"
-WARM_UP, TIMED = 2, 5
+WARM_UP, TIMED = 2, 4
 RECIPE = """
 extend: smoke
 train:

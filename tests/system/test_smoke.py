@@ -30,8 +30,8 @@ def smoke(real_workspace, listening):
             sockets = [each.laddr.ip for each in process.net_connections() if each.status == psutil.CONN_LISTEN]
             listening |= {address.removeprefix("::ffff:") for address in sockets}
             assert "dashboard.py" not in " ".join(process.cmdline())  # it would ask cloud metadata services
-        [server] = [each for each in alive(started) if each.cmdline()[1:] == ["-m", "jumar.runtime.fork_server"]]
-        assert any("ray::WorkerDict" in " ".join(each.cmdline()) for each in alive(server.children()))
+        [worker] = [each for each in alive(started) if each.name().startswith("ray::WorkerDict")]
+        assert "jumar.runtime.fork_server" in worker.parent().cmdline()
         first.kill()
     wait_for(lambda: not alive(started))
     assert "train_smoke continues from step 5" in real_workspace.snakemake("all_smoke")
