@@ -15,8 +15,9 @@ AutoModelForCausalLM.from_config(config).save_pretrained(sys.argv[2])
 AutoTokenizer.from_pretrained(sys.argv[1]).save_pretrained(sys.argv[2])
 """
 REWARD = """
-import os
+import os, time
 def compute_score(solution_str, **_):
+    time.sleep(1 if "RAY_JOB_ID" in os.environ else 0)  # or the run would end before a fault could strike it
     return float("nan") if os.path.exists(%r) else len(solution_str) %% 2
 """
 RECIPE = """
@@ -27,6 +28,7 @@ train:
   nodes: 2
   variables: {{RUN: "{run}"}}
   overrides:
+    algorithm.rollout_correction.bypass_mode: false  # `smoke` leaves this pass out
     data.train_batch_size: 4
     data.max_response_length: 4
     actor_rollout_ref.actor.ppo_mini_batch_size: 4
