@@ -16,6 +16,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import psutil
+from figures import figure
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
@@ -33,6 +34,7 @@ RECIPE = """
 extend: smoke
 train:
   overrides:
+    algorithm.rollout_correction.bypass_mode: true  # TRL makes no pass for old log-probabilities either
     actor_rollout_ref.rollout.ignore_eos: true
     trainer.save_freq: 99
 """
@@ -132,6 +134,8 @@ def main(scratch, wanted):
         lead = f"{seconds / our_seconds:.2f}" if our_seconds else ""
         figures = f"{samples / seconds:9.2f}  {seconds:6.2f}  {cpu:10.2f}  {first:13.0f} s  {os.getloadavg()[0]:4.1f}"
         print(f"{name:40}  {figures}  {lead:>12}", flush=True)
+        if name in PEERS and our_seconds:
+            figure(f"GRPO step: {name} / Jumar", seconds / our_seconds, "x", at_least=2)
     for key, seconds in phases.items():
         print(f"{key:40}  {seconds:17.2f}")
 

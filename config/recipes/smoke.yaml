@@ -15,7 +15,6 @@ reward:
 train:
   overrides:
     algorithm.adv_estimator: grpo
-    algorithm.rollout_correction.bypass_mode: true  # the rollout's log-probabilities save a pass through the model
     data.seed: 1
     data.train_batch_size: 8
     data.max_prompt_length: 32
@@ -26,7 +25,7 @@ train:
     actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu: 32
     actor_rollout_ref.rollout.n: 4
     actor_rollout_ref.rollout.seed: ${data.seed}
-    actor_rollout_ref.rollout.log_prob_micro_batch_size_per_gpu: 8
+    actor_rollout_ref.rollout.log_prob_micro_batch_size_per_gpu: 32
     trainer.total_training_steps: 14
     trainer.save_freq: 5
     trainer.val_before_train: false

@@ -28,7 +28,6 @@ train:
   nodes: 2
   variables: {{RUN: "{run}"}}
   overrides:
-    algorithm.rollout_correction.bypass_mode: false  # `smoke` leaves this pass out
     data.train_batch_size: 4
     data.max_response_length: 4
     actor_rollout_ref.actor.ppo_mini_batch_size: 4

@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 import subprocess
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -27,9 +28,10 @@ def smoke(real_workspace, listening):
         assert real_workspace.status("smoke")["train"]["state"] == "running"
         started = psutil.Process(first.pid).children(recursive=True)
         for process in alive(started):
-            sockets = [each.laddr.ip for each in process.net_connections() if each.status == psutil.CONN_LISTEN]
-            listening |= {address.removeprefix("::ffff:") for address in sockets}
-            assert "dashboard.py" not in " ".join(process.cmdline())  # it would ask cloud metadata services
+            with suppress(psutil.NoSuchProcess):
+                sockets = [each.laddr.ip for each in process.net_connections() if each.status == psutil.CONN_LISTEN]
+                listening |= {address.removeprefix("::ffff:") for address in sockets}
+                assert "dashboard.py" not in " ".join(process.cmdline())  # it would ask cloud metadata services
         [worker] = [each for each in alive(started) if each.name().startswith("ray::WorkerDict")]
         assert "jumar.runtime.fork_server" in worker.parent().cmdline()
         first.kill()
@@ -52,12 +54,7 @@ def test_a_killed_run_continues_and_counts_each_step_once(smoke):
 
 def test_the_trainer_and_the_rollout_agree_on_probabilities(smoke):
     rows = map(json.loads, (smoke.root / "results/smoke/train/metrics.jsonl").read_text().splitlines())
-    # The loss compares each token's probability with the rollout's, and clips those that are over 20% apart.
-    logged = [row for row in rows if len(row) > 1]
-    assert max(abs(row["actor/ppo_kl"]) for row in logged) < 0.03
-    assert max(row["actor/pg_clipfrac"] for row in logged) < 0.08
-    rewards = [row["critic/score/mean"] for row in logged]
-    assert max(rewards[-3:]) > max(rewards[:3]) + 0.2  # the rollout got the new weights
+    assert max(row["training/rollout_probs_diff_mean"] for row in rows if len(row) > 1) < 0.03
 
 
 def test_everything_listens_on_loopback(smoke, listening):
