@@ -75,6 +75,9 @@ def test_a_rule_of_another_workflow_depends_on_a_result(tmp_path):
     assert "quant_model_description.json" in (own.root / "size.txt").read_text()
     assert "Nothing to be done" in own.snakemake("--cores=1")
 
+    own.snakemake("--cores=1", "--forceall")
+    assert list(own.root.glob("results/store/quantize/replaced/*/manifest.json"))
+
     next((own.root / "results/tiny/quantize").glob("*.safetensors")).unlink()
     assert own.planned_rules("--cores=1") == ["everything", "quantize", "size"]
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Collection
 from contextlib import suppress
+from typing import Any
 
 from jumar.config.project import Loaded, Project
 from jumar.config.site import Site
@@ -29,6 +30,8 @@ class Agenda:
         self.running: set[str] = set()
         self.forced: set[str] = set()
         self._members: dict[str, list[Plan]] = {}
+        self._forcing: tuple[set[str], bool] = (set(), False)
+        self._snapshots: dict[str, dict[str, Any]] = {}
 
     def ask(self, name: str) -> None:
         target, _, recipe = name.partition("_")
@@ -47,9 +50,11 @@ class Agenda:
             cause = f"This recipe has no {target} stage."
             raise fault(plans[0].setup.recipe.document.line(), cause, f"Its targets: {others}.")
         self.goals[name] = list(goals.values())
+        self.force(*self._forcing)
 
     def force(self, names: set[str], everything: bool) -> None:
         """Names are targets, stages or store keys. Forcing `all_` redoes only the report, as a last rule would."""
+        self._forcing = names, everything
         named = [step for name in names for step in self.goals.get(name, [])[-1 if name.startswith("all_") else 0 :]]
         by_rule = [step for step in with_ancestors(self._wanted()) if everything or {step.stage, step.key} & names]
         self.forced = {step.key for step in [*named, *by_rule]}
@@ -66,6 +71,27 @@ class Agenda:
                 findings += [each for each in check_recipe(plan.setup) if each.stage in judged and each not in findings]
         enforce(findings)
         self._announce([key for key in self.steps if key.startswith("train/") and key in new - self.forced])
+
+    def require_ready(self) -> None:
+        """The runs of a sweep mostly ask the same of the hosts, which are checked once for that."""
+        from jumar.workflow.needs import hosts_needed
+        from jumar.workflow.readiness import require_ready
+
+        checked = set()
+        for plan in self.plans.values():
+            steps = [step for step in plan.steps.values() if step.key in self.running]
+            needs = frozenset((plan.setup.stack.name, step.stage, hosts_needed(plan.setup, step)) for step in steps)
+            if needs not in checked:
+                checked.add(needs)
+                require_ready(plan.setup, steps)
+
+    def snapshot(self, plan: Plan) -> dict[str, Any]:
+        """The project's files as they were when this was first asked for."""
+        from jumar.workflow.snapshot import take_snapshot
+
+        if (name := plan.setup.recipe.name) not in self._snapshots:
+            self._snapshots[name] = take_snapshot(plan)
+        return self._snapshots[name]
 
     def refresh_links(self, starting: Collection[str] = ()) -> None:
         with suppress(OSError):  # a colleague's results, or a full disk, can still be planned against

@@ -62,7 +62,6 @@ class Graph:
         self.targets = _worth_a_rule(self._agenda.targets, workflow)
         self._started: set[str] = set()
         self._claims: list[ExitStack] = []
-        self._snapshots: dict[str, dict[str, Any]] = {}
         self._linking = threading.Lock()
         self._workers: list[subprocess.Popen[bytes]] = []
 
@@ -134,11 +133,11 @@ class Graph:
         with self._linking:
             self._started.add(step.key)
             self._agenda.refresh_links(self._started)
+            order = Order(step, plan.setup, step.key in self._agenda.forced, str(log_file), self._agenda.snapshot(plan))
         with subprocess.Popen([sys.executable, "-P", "-m", "jumar.workflow.worker"], stdin=subprocess.PIPE) as worker:
             assert worker.stdin
             self._workers.append(worker)
-            forced, snapshot = step.key in self._agenda.forced, self._snapshots[plan.setup.recipe.name]
-            pickle.dump(Order(step, plan.setup, forced, str(log_file), snapshot), worker.stdin)
+            pickle.dump(order, worker.stdin)
             worker.stdin.flush()
             if (code := worker.wait()) < 0:
                 print(f"The {stage} stage was killed by signal {-code}. Give the same command again.", file=sys.stderr)
@@ -187,10 +186,8 @@ class Graph:
         agenda.decide()
         if not self._workflow.output_settings.dryrun:
             agenda.refresh_links()
-            for name in {agenda.steps[key][1].setup.recipe.name for key in agenda.running} - self._snapshots.keys():
-                from jumar.workflow.snapshot import take_snapshot
-
-                self._snapshots[name] = take_snapshot(agenda.plans[name])
+            for key in agenda.running:
+                agenda.snapshot(agenda.steps[key][1])
         # Snakemake takes a manifest that exists for finished work.
         self._workflow.dag.forcefiles |= {
             path for key in self._agenda.running if Path(path := self._manifest(key)).exists()
@@ -215,13 +212,11 @@ class Graph:
 
     def _start(self) -> None:
         from jumar.progress import show_messages
-        from jumar.workflow.readiness import require_ready
 
         agenda = self._agenda
         show_messages()
         with _without_traceback():
-            for plan in agenda.plans.values():
-                require_ready(plan.setup, [step for step in plan.steps.values() if step.key in agenda.running])
+            agenda.require_ready()
             if kept := agenda.project.keep_borrowed():
                 print(f"Copied into the project, so that no upgrade changes them: {', '.join(kept)}", file=sys.stderr)
         self._claim()
