@@ -19,7 +19,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 def commands(text):
     for line in text.replace("\\\n", " ").splitlines():
-        if found := re.search(r"(?:^|&& |\$ |bin/)((?:jumar|snakemake|make) .*)", line):
+        if found := re.search(r"(?:^|&& |\| |\$ |bin/)((?:jumar|snakemake|make) .*)", line):
             words = shlex.split(re.sub(r" (&&|\||>) .*", "", found[1]), comments=True)
             yield words[0], words[1:]
 
@@ -44,7 +44,7 @@ def test_commands_are_understood_and_their_targets_can_be_planned(page, workspac
                 check=True,
                 env={"PATH": str(workspace.programs) + ":/bin"},
             )
-        for program, words in commands(block.text) if block.language in ("sh", "console") else []:
+        for program, words in commands(block.text) if block.language in ("sh", "console", "") else []:
             project = Project(workspace.root)
             if program == "make":
                 subprocess.run(["make", "--dry-run", *words], cwd=ROOT, check=True, capture_output=True)

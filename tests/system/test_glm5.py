@@ -101,7 +101,8 @@ def test_train_glm5_runs_from_sources_to_a_checkpoint(workspace, tmp_path):
     pins = make_upstreams(tmp_path / "git")
     make_cann(tmp_path / "Ascend")
     make_wheelhouse(workspace, tmp_path / "wheels")
-    workspace.write("envs/small.yaml", yaml.safe_dump({"extend": "ascend-glm5", "lock": "ray.lock", "sources": pins}))
+    small = {"extend": "ascend-glm5", "packages": [], "lock": "ray.lock", "sources": pins}
+    workspace.write("envs/small.yaml", yaml.safe_dump(small))
     workspace.edit("config/recipes/glm5.yaml", "stack: ascend-glm5", f"stack: small\nwaive: {TOO_SMALL}")
     workspace.edit("config/recipes/glm5.yaml", "nodes: 32", "nodes: 2")
     workspace.variables = {"PIP_NO_INDEX": "true", "PIP_FIND_LINKS": str(tmp_path / "wheels")}
