@@ -34,7 +34,7 @@ ARGUMENTS = {
     "prepare": lambda _: ["--runs=1", "dapo"],
     "quantize": lambda _: ["smol", "medium", "--cache=warm", "--smol", MODEL, "--torch", STACK],
     "diagnose": lambda _: ["ranks", "errors"],
-    "evaluate": lambda scratch: ["--seconds=0.1", "--peers", harness_python(scratch / "harness")],
+    "evaluate": lambda scratch: ["--peers", harness_python(scratch / "harness")],
     "report": lambda _: [],
     "store": lambda _: [],
     "limits": lambda _: [],

@@ -27,7 +27,7 @@ def seconds(*commands, folder):
 with tempfile.TemporaryDirectory(dir="results") as scratch:  # on the disk of the real one
     folder, project = Path(scratch).resolve(), Project(Path.cwd())
     pins = ["--no-deps", "--requirement", project.path("envs/cpu.lock")]
-    seconds([PROGRAMS / "jumar", "init", "."], [PROGRAMS / "pip", "download", "--dest=wheels", *pins], folder=folder)
+    seconds([PROGRAMS / "jumar", "init", "."], [PROGRAMS / "pip", "wheel", "--wheel-dir=wheels", *pins], folder=folder)
     ours = seconds([PROGRAMS / "snakemake", "env_smoke"], folder=folder)
     pip = seconds(
         [sys.executable, "-m", "venv", "venv"],

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -27,6 +28,12 @@ def prompt_lengths(
         raise NoTokenizer("the model's folder has no tokenizer.json")
     if not all(isinstance(prompt, list) for prompt in prompts):
         raise NoTokenizer("not every prompt is a list of messages, which verl expects")
+    return _lengths(json.dumps([prompts, options, template], default=str), model, limit)
+
+
+@lru_cache(maxsize=4)  # the runs of a sweep mostly ask the same
+def _lengths(question: str, model: Path, limit: int) -> list[int]:
+    prompts, options, template = json.loads(question)
     try:
         texts = _render(prompts, model, options, template)
         sizes = [len(text.encode()) for text in texts]
