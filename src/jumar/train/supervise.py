@@ -48,7 +48,10 @@ def _keep_going(job: Job, placement: Placement, total: int, setbacks: list[Setba
 def why_stop(fruitless: list[Setback], retries: int) -> str | None:
     *earlier, last = fruitless
     if not last.retry_helps:
-        return "A retry would not help. Once this is put right, the same command continues from the last checkpoint."
+        return (
+            "A retry would not help. Once this is put right, the same command continues from the last checkpoint.\n"
+            "If the fix changes the recipe or the reward, it first shows the `continue_from` line that this takes."
+        )
     if any((each.kind, each.bad_hosts) == (last.kind, last.bad_hosts) for each in earlier):
         return "This is the second time with no new checkpoint in between, so no retry follows."
     if len(earlier) >= retries:
