@@ -38,6 +38,13 @@ Site = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 
 
+def site_results(site: str) -> Path:
+    from jumar.config.project import Project
+
+    project = Project(Path.cwd())
+    return project.path(project.site(site).value.results)
+
+
 def load_plan(recipe: str, site: str) -> "Plan":
     from jumar.config.project import Project
     from jumar.workflow.sweep import one_plan

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from jumar.cli.app import AsJson, app, print_json
+from jumar.cli.app import AsJson, app, print_json, site_results
 from jumar.errors import JumarError, fault
 
 _IN_JSON = ("verdicts", "runs", "ranking", "scores", "changes")
@@ -14,13 +14,10 @@ _IN_JSON = ("verdicts", "runs", "ranking", "scores", "changes")
 
 def _results_of(site: str | None) -> Path:
     """A project is not needed, and a broken one is no obstacle unless a site was named."""
-    from jumar.config.project import Project
-
     if not site and Path("store").is_dir() and not Path("results").exists():
         return Path.cwd()
     try:
-        project = Project(Path.cwd())
-        return project.path(project.site(site or "local").value.results)
+        return site_results(site or "local")
     except JumarError:
         if site:
             raise

@@ -5,14 +5,7 @@ from typing import Annotated
 
 import typer
 
-from jumar.cli.app import AsJson, Recipe, Site, app, print_json, show_progress
-
-
-def _results(site: str) -> Path:
-    from jumar.config.project import Project
-
-    project = Project(Path.cwd())
-    return project.path(project.site(site).value.results)
+from jumar.cli.app import AsJson, Recipe, Site, app, print_json, show_progress, site_results
 
 
 @app.command()
@@ -52,7 +45,7 @@ def logs(
     from jumar.store import journal
     from jumar.workflow.control import choose_log
 
-    path, folder = choose_log(_results(site), recipe, step, host)
+    path, folder = choose_log(site_results(site), recipe, step, host)
     typer.echo(path, err=True)
     for line in journal.follow(path, folder, lines) if follow else journal.last_lines(path, lines)[0]:
         print(line, flush=True)
@@ -63,7 +56,7 @@ def stop(recipe: Recipe, site: Site = "local") -> None:
     """Stop a recipe's running steps, and wait until the hosts are free."""
     from jumar.workflow.control import stop_recipe
 
-    for line in stop_recipe(_results(site), recipe):
+    for line in stop_recipe(site_results(site), recipe):
         print(line, flush=True)
 
 

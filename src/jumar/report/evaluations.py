@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from jumar.evaluate.statistics import compare
+from jumar.evaluate.summary import ANSWERS
 from jumar.report.contrast import contrast
 from jumar.report.curves import Numbers
 from jumar.report.lines import read_lines
@@ -21,7 +22,6 @@ Row = dict[str, Any]
 
 BASE, TRAINED, W8A8 = "Base", "Trained", "W8A8"
 _MODELS = {"base": BASE, "trained": TRAINED, "w8a8": W8A8}
-_ANSWERS = "answers.jsonl"
 _SCORE = "score"
 _EXAMPLES_EACH_WAY = 3
 
@@ -42,7 +42,7 @@ class Evaluation:
         """By problem, so that the order in the file does not matter. Empty if the file is gone or damaged."""
         scored = [
             (hashlib.sha1(msgspec.json.encode([line.prompt, line.ground_truth], order="sorted")).digest(), score, row)
-            for row, line in enumerate(read_lines(self.stage.folder / _ANSWERS, _Scored))
+            for row, line in enumerate(read_lines(self.stage.folder / ANSWERS, _Scored))
             if (score := line.scores.get(_SCORE)) is not None
         ]
         return sorted(scored, key=lambda each: each[0]) if len(scored) == self.stage.details["rows"] else []
@@ -59,7 +59,7 @@ class Evaluation:
     @cached_property
     def lines(self) -> list[Row]:
         """In the order of `rewards`."""
-        lines = read_lines(self.stage.folder / _ANSWERS, dict)
+        lines = read_lines(self.stage.folder / ANSWERS, dict)
         return [lines[row] for _, _, row in self._scored]
 
     @property

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from jumar.evaluate.gate import GATE
 from jumar.quant.error_table import ERROR_TABLE
 from jumar.report import curves, timing
 from jumar.report.evaluations import Evaluation, change_rows, evaluations_of, main_pairs
@@ -57,7 +58,7 @@ class Findings:
 
     @cached_property
     def gate(self) -> Row:
-        return self.run.record("eval-gate", "gate.json")
+        return self.run.record("eval-gate", GATE)
 
     @cached_property
     def rounding(self) -> Row:

@@ -20,7 +20,8 @@ from jumar.workflow.readiness import site_faults, unfilled
 def examine_recipe(root: Path, name: str, site: str, device: Device | None, host_memory: int | None) -> Verdict:
     """A sweep's verdict has the memory plan of its first run, and the findings of all."""
     project, name = Project(root), Path(name).stem if name.endswith((".yaml", ".yml")) else name
-    setups = [load_setup(project, each, project.site(site)) for each in project.points(name) or [name]]
+    loaded_site = project.site(site)
+    setups = [load_setup(project, each, loaded_site) for each in project.points(name) or [name]]
     verdict, *others = (_examine(setup, device, host_memory) for setup in setups)
     for finding in (finding for other in others for finding in other.findings):
         if finding not in verdict.findings:
